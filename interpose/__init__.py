@@ -1,0 +1,1 @@
+"""See and change the kernel launches of unmodified HIP and CANN programs."""

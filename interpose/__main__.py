@@ -1,0 +1,5 @@
+import sys
+
+from interpose.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The built-in hooks. They use only the public hook API."""

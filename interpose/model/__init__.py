@@ -1,0 +1,1 @@
+"""The vocabulary that hooks, dumps and reports share."""
