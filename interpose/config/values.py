@@ -1,0 +1,92 @@
+"""Checks single values of a configuration, and keeps track of the key that an error belongs to."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from interpose.errors import InputError
+from interpose.model.suggestions import suggestion
+
+Keys = tuple[str | int, ...]
+Value = TypeVar("Value")
+
+_SIZE = re.compile(r"([0-9]{1,20})(?:\.([0-9]{1,9}))? *(?:([kmgt])i?)?b?")
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *(ms|s|min)?")
+_SECONDS = {"ms": 0.001, "s": 1, "min": 60}
+_LONGEST_WAIT = 10**6
+
+
+class WrongValue(InputError):
+    """An error at a known place in the configuration."""
+
+    def __init__(self, keys: Keys, cause: str) -> None:
+        place = ".".join(key for key in keys if isinstance(key, str))
+        super().__init__(f"{place}: {cause}")
+        self.keys = keys
+        self.cause = cause
+
+
+@contextmanager
+def under(*keys: str | int) -> Iterator[None]:
+    """Attribute the errors raised inside to these keys."""
+    try:
+        yield
+    except WrongValue as error:
+        raise WrongValue((*keys, *error.keys), error.cause) from None
+    except InputError as error:
+        raise WrongValue(keys, str(error)) from None
+
+
+def optional(table: Mapping[str, Any], key: str, parse: Callable[[Any], Value]) -> Value | None:
+    with under(key):
+        return parse(table[key]) if key in table else None
+
+
+def parse_table(
+    value: object, known: Collection[str] | None = None, misplaced: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """A table with only known keys. misplaced says where the keys go that belong elsewhere."""
+    if not isinstance(value, dict):
+        raise InputError(f"expected a table such as {{ key = value }}, not {value!r}")
+    for key in value:
+        if known is not None and key not in known:
+            hint = f"; {misplaced[key]}" if misplaced and key in misplaced else suggestion(key, known)
+            raise WrongValue((key,), f"unknown key{hint}")
+    return value
+
+
+def parse_text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip():
+        raise InputError(f"expected text in quotes, not {value!r}")
+    return value.strip()
+
+
+def parse_path(value: object, folder: Path) -> Path:
+    text = parse_text(value)
+    # In double quotes, TOML has already turned the \t of "src\tiling.h" into a tab.
+    if re.search(r"[\\\x00-\x1f]|^[A-Za-z]:/", text):
+        raise InputError(f"{text!r} looks like a Windows path; write this machine's path, with forward slashes")
+    return folder / os.path.expanduser(text)
+
+
+def parse_size(value: object) -> int:
+    """Bytes from 4096, "2G", "2 GiB" or "1.5gb". Every unit is a power of 1024."""
+    match = _SIZE.fullmatch(str(value).strip().lower().replace("_", "")) if isinstance(value, str | int) else None
+    if not match or (match[2] and not match[3]):
+        raise InputError(f'expected a size such as 4096, "64M" or "1.5 GiB", not {value!r}')
+    decimals = match[2] or ""
+    size: int = (int(match[1] + decimals) << 10 * " kmgt".index(match[3] or " ")) // 10 ** len(decimals)
+    if size >> 63:
+        raise InputError(f"the size {value!r} does not fit in 63 bits")
+    return size
+
+
+def parse_seconds(value: object) -> float:
+    if isinstance(value, str) and (match := _DURATION.fullmatch(value.strip().lower())):
+        value = float(match[1]) * _SECONDS[match[2] or "s"]
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value <= _LONGEST_WAIT:
+        raise InputError(f"expected seconds, above 0 and at most {_LONGEST_WAIT:,}, not {value!r}")
+    return float(value)
