@@ -1,0 +1,56 @@
+"""What an application hands to a runtime's load call."""
+
+import os
+from pathlib import Path
+
+from interpose.binaries.amdgpu import AmdgpuImage
+from interpose.binaries.ascend import AscendImage
+from interpose.binaries.bundles import CONTAINER_STARTS, container
+from interpose.binaries.code import Binary
+from interpose.binaries.elf import ELF_MAGIC, EM_AARCH64, EM_AMDGPU, EM_ASCEND, Elf
+from interpose.binaries.span import FormatError, Read, Span
+
+
+def parse(data: bytes | bytearray | memoryview, path: str | os.PathLike[str] | None = None) -> Binary:
+    """Read a bundle or a bare code object. It is not copied, so it must stay valid while the result is in use.
+
+    The path names it in errors, and leads to the .json beside an Ascend kernel file.
+    """
+    span = Span.of_bytes(data, None if path is None else Path(path))
+    if span.head(4) in CONTAINER_STARTS:
+        return container(span).binary
+    if span.head(4) != ELF_MAGIC:
+        raise _not_device_code(span)
+    elf = Elf(span)
+    return code_object(elf, description_beside(span.path) if span.path and elf.machine != EM_AMDGPU else None)
+
+
+def image_size(read: Read) -> int:
+    """The size of an image known only by its address. read(offset, size) is never asked for bytes past its end."""
+    span = Span.of_pointer(read)
+    if span.head(4) in CONTAINER_STARTS:
+        return container(span).size
+    if span.head(4) != ELF_MAGIC:
+        raise _not_device_code(span)
+    return Elf(span).size()
+
+
+def code_object(elf: Elf, description: Span | None = None) -> Binary:
+    span = elf.span
+    if elf.machine == EM_AMDGPU:
+        return Binary(span, "hip", "code object", lambda: [AmdgpuImage(span)])
+    if elf.machine in (EM_ASCEND, EM_AARCH64):  # AI CPU kernels are ordinary Arm code
+        return Binary(span, "cann", "code object", lambda: [AscendImage(span, description=description)])
+    raise span.error(18, f"the ELF file is for machine {elf.machine}: it is host code, not an AMDGPU or Ascend kernel")
+
+
+def description_beside(path: Path) -> Span | None:
+    """Read at once: an application may delete its kernel files as soon as they are loaded."""
+    beside = path.parent / f"{path.stem}.json"
+    if not os.path.isfile(beside):
+        return None
+    return Span.of_bytes(beside.read_bytes(), beside)
+
+
+def _not_device_code(span: Span) -> FormatError:
+    return span.error(0, f"not an offload bundle or a code object: it starts {span.head(4)!r}")

@@ -1,0 +1,101 @@
+"""Kernel names: C++ demangling, parameter types, and the suffixes of Ascend symbols."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, lru_cache
+
+MIX_SUFFIXES = ("_mix_aic", "_mix_aiv")
+_MAX_DEMANGLED_LENGTH = 1 << 16
+
+# libstdc++ before 13 misreads the 16-bit floats. Decimal types, which no GPU has, stand in for them.
+_SHORT_FLOATS = {"DF16_": ("Df", "decimal32", "_Float16"), "DF16b": ("Dd", "decimal64", "__bf16")}
+_BACK_REFERENCE = r"S([0-9A-Z]{1,2})_"
+
+
+def without_mix_suffix(symbol: str) -> str:
+    return symbol[: -len(MIX_SUFFIXES[0])] if symbol.endswith(MIX_SUFFIXES) else symbol
+
+
+@lru_cache(maxsize=4096)
+def demangle(symbol: str) -> str:
+    """The C++ spelling of a symbol, or the symbol itself if it has none."""
+    if not (symbol.startswith("_Z") and symbol.isascii() and symbol.isprintable()) or _explodes(symbol):
+        return symbol
+    return _demangle_short_floats(symbol) or symbol
+
+
+def parameter_types(symbol: str) -> list[str] | None:
+    """The types in a mangled function's parameter list."""
+    signature = re.sub(r"( \[clone [^\]]*\])+$", "", demangle(symbol))
+    if signature == symbol or not signature.endswith(")"):
+        return None
+    # Backwards, because a name and its template arguments can hold parentheses too.
+    types: list[str] = []
+    end = len(signature) - 1
+    parentheses = angles = 0
+    for mark in reversed(list(re.finditer(r"[(){}<>,]", signature))):
+        char = mark[0]
+        parentheses += (char in ")}") - (char in "({")
+        if parentheses == 1:  # deeper down, < and > can be operators
+            angles += (char == ">") - (char == "<")
+        if parentheses == 0 or (char == "," and parentheses == 1 and angles == 0):
+            types.append(signature[mark.end() : end].strip())
+            end = mark.start()
+        if parentheses == 0:
+            return [name for name in reversed(types) if name]
+    return None
+
+
+def _demangle_short_floats(symbol: str) -> str | None:
+    direct = _demangler()(symbol)
+    if "DF16" not in symbol or "DF16" in (direct or ""):  # the second: only part of an identifier
+        return direct
+    for mangled, (stand_in, _, _) in _SHORT_FLOATS.items():
+        symbol = symbol.replace(mangled, stand_in)
+    result = _demangler()(symbol)
+    for _, stand_in_name, name in _SHORT_FLOATS.values():
+        result = result and re.sub(rf"\b{stand_in_name}\b", name, result)
+    return result
+
+
+def _explodes(symbol: str) -> bool:
+    """Whether back-references multiply the name past the limit. The demangler cannot be stopped once it runs."""
+    uses = Counter(int(index, 36) for index in re.findall(_BACK_REFERENCE, symbol))
+    if len(symbol) * math.prod(count + 1 for count in uses.values()) < _MAX_DEMANGLED_LENGTH * 16:
+        return False
+    # Let the references in one at a time, so that each try is at most a few hundred times the last.
+    return any(
+        len(_demangle_short_floats(_without_references_after(symbol, last)) or "") > _MAX_DEMANGLED_LENGTH
+        for last in sorted(uses)
+    )
+
+
+def _without_references_after(symbol: str, last: int) -> str:
+    return re.sub(_BACK_REFERENCE, lambda use: use[0] if int(use[1], 36) <= last else f"S{'0' * len(use[1])}_", symbol)
+
+
+@cache
+def _demangler() -> Callable[[str], str | None]:
+    import ctypes
+
+    try:
+        library = ctypes.CDLL("libstdc++.so.6")
+    except OSError:
+        return lambda symbol: None
+    cxa_demangle, free = library["__cxa_demangle"], library["free"]
+    cxa_demangle.argtypes = [ctypes.c_char_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p]
+    cxa_demangle.restype = ctypes.c_void_p
+    free.argtypes = [ctypes.c_void_p]
+    free.restype = None
+
+    def call(symbol: str) -> str | None:
+        address = cxa_demangle(symbol.encode(), None, None, None)
+        if not address:
+            return None
+        result = ctypes.string_at(address).decode(errors="backslashreplace")
+        free(address)
+        return result
+
+    return call
