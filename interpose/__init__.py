@@ -1,1 +1,60 @@
-"""See and change the kernel launches of unmodified HIP and CANN programs."""
+"""See and change the kernel launches of unmodified HIP and CANN programs.
+
+The names below are the public interface. Every module under this package is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from interpose.binaries import Binary as Binary
+    from interpose.binaries import inspect as inspect
+    from interpose.errors import Error as Error
+    from interpose.errors import InputError as InputError
+    from interpose.errors import Refused as Refused
+    from interpose.errors import Unavailable as Unavailable
+    from interpose.model.arguments import Argument as Argument
+    from interpose.model.hooks import Options as Options
+    from interpose.model.hooks import on_allocate as on_allocate
+    from interpose.model.hooks import on_exit as on_exit
+    from interpose.model.hooks import on_free as on_free
+    from interpose.model.hooks import on_graph_launch as on_graph_launch
+    from interpose.model.hooks import on_launch as on_launch
+    from interpose.model.hooks import on_load as on_load
+    from interpose.model.kernel import Kernel as Kernel
+    from interpose.model.launch import AllocationCall as AllocationCall
+    from interpose.model.launch import GraphLaunch as GraphLaunch
+    from interpose.model.launch import Launch as Launch
+    from interpose.model.memory import Allocation as Allocation
+    from interpose.model.memory import Buffer as Buffer
+    from interpose.store.dump import Dump as Dump
+    from interpose.store.opening import open as open
+    from interpose.store.run import Run as Run
+
+# Imported on first use, because this package also starts inside other people's processes.
+_NAMES_BY_MODULE = {
+    "binaries": ("Binary", "inspect"),
+    "errors": ("Error", "InputError", "Refused", "Unavailable"),
+    "model.arguments": ("Argument",),
+    "model.hooks": ("Options", "on_allocate", "on_exit", "on_free", "on_graph_launch", "on_launch", "on_load"),
+    "model.kernel": ("Kernel",),
+    "model.launch": ("AllocationCall", "GraphLaunch", "Launch"),
+    "model.memory": ("Allocation", "Buffer"),
+    "store.dump": ("Dump",),
+    "store.opening": ("open",),
+    "store.run": ("Run",),
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+
+def __dir__() -> list[str]:
+    return sorted(_MODULE_OF)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'interpose' has no attribute {name!r}; it has {', '.join(__dir__())}")
+        value = globals()[name] = getattr(importlib.import_module(f"interpose.{_MODULE_OF[name]}"), name)
+        return value

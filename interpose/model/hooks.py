@@ -1,0 +1,101 @@
+"""The decorators that make a function a hook."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, overload
+
+from interpose.errors import InputError
+from interpose.model.selectors import Selectors
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Registration(NamedTuple):
+    event: str
+    function: Callable[..., Any]
+    selectors: Selectors
+
+
+class Options(dict[str, Any]):
+    """What a hook's `setup` receives: the `options` table of its entry in the configuration."""
+
+    def __init__(self, values: Mapping[str, Any], folder: Path) -> None:
+        super().__init__(values)
+        self._folder = folder
+
+    def path(self, key: str) -> Path | None:
+        """An option that names an existing file, relative to the configuration file."""
+        if key not in self:
+            return None
+        path = self._folder / Path(str(self[key])).expanduser()
+        if not path.is_file():
+            raise InputError(f"option {key}: there is no file {path}")
+        return path
+
+    def allow(self, *keys: str) -> None:
+        """Refuse any other option, so that a misspelt one does not go unnoticed."""
+        for key in self.keys() - keys:
+            raise InputError(f"unknown option {key!r}: this hook takes {', '.join(keys) or 'none'}")
+
+
+_collectors: list[list[Registration]] = []
+
+
+@contextmanager
+def collecting() -> Iterator[list[Registration]]:
+    """Gather the hooks that are defined meanwhile. At other times the decorators leave no trace."""
+    _collectors.append([])
+    try:
+        yield _collectors[-1]
+    finally:
+        _collectors.pop()
+
+
+def _register(event: str, function: Function, selectors: Selectors | None = None) -> Function:
+    if not callable(function):
+        raise InputError(f"{event} takes no arguments: write @interpose.{event} above the function")
+    if _collectors:
+        _collectors[-1].append(Registration(event, function, selectors or Selectors()))
+    return function
+
+
+@overload
+def on_launch(kernel: Function, /) -> Function: ...  # type: ignore[overload-overlap]
+@overload
+def on_launch(kernel: str | list[str] | None = None, **selectors: Any) -> Callable[[Function], Function]: ...
+
+
+def on_launch(kernel: Any = None, **selectors: Any) -> Any:
+    """Call the function with each selected `Launch`. If it yields, the real call happens there."""
+    if callable(kernel):
+        return _register("on_launch", kernel)
+    parsed = Selectors.parse(**selectors, **({} if kernel is None else {"kernel": kernel}))
+    return lambda function: _register("on_launch", function, parsed)
+
+
+def on_graph_launch(function: Function) -> Function:
+    """Call the function with each `GraphLaunch`. If it yields, the real call happens there."""
+    return _register("on_graph_launch", function)
+
+
+def on_allocate(function: Function) -> Function:
+    """Call the function with an `AllocationCall` for each allocation. If it yields, the real call happens there."""
+    return _register("on_allocate", function)
+
+
+def on_free(function: Function) -> Function:
+    """Call the function with an `AllocationCall` before each free. If it yields, the real call happens there."""
+    return _register("on_free", function)
+
+
+def on_load(function: Function) -> Function:
+    """Call the function with each `Binary`: during an explicit load, or at the first launch from a registered one."""
+    return _register("on_load", function)
+
+
+def on_exit(function: Function) -> Function:
+    """Call the function, with no arguments, when the process exits normally."""
+    return _register("on_exit", function)

@@ -1,0 +1,126 @@
+"""Device memory as hooks see it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from interpose.errors import InputError
+from interpose.model import dtypes
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+CHUNK_SIZE = 4 << 20
+MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped"}
+
+
+class Allocation(NamedTuple):
+    """What one allocating call returned. `serial` counts them from 1; it is 0 for memory the application did not
+    allocate through a call we see. `guard` is the number of bytes on each side that a hook reserved."""
+
+    serial: int
+    address: int
+    size: int
+    kind: str
+    device: int
+    guard: int = 0
+    freed: bool = False
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+
+class Memory(ABC):
+    """The device's memory. Every access first waits for the stream's earlier work, and may raise `Unavailable`."""
+
+    #: How much `Buffer.array` and dumps take from a buffer whose size is inexact.
+    window: int
+
+    @abstractmethod
+    def find(self, address: int, *, freed: bool = False) -> Allocation | None:
+        """The live allocation around an address; with `freed`, failing that, the latest freed one."""
+
+    @abstractmethod
+    def ask_runtime(self, address: int) -> Allocation | None:
+        """The runtime's own answer to `find`. It also knows device variables and imported memory, but is slower."""
+
+    @abstractmethod
+    def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
+        """(offset, address, allocation) for each aligned 8-byte word of `data` that points into a live allocation."""
+
+    @abstractmethod
+    def read(self, address: int, size: int) -> bytearray: ...
+
+    @abstractmethod
+    def write(self, address: int, data: bytes | bytearray) -> None: ...
+
+    @abstractmethod
+    def fill(self, address: int, size: int, byte: int) -> None: ...
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A stretch of device memory that an argument points to.
+
+    `size_source` is "expression", "size_words", "dfx", "dfx_ring", "shape", "variable" or "scratch", which are exact,
+    or "allocation": up to the allocation's end, which under a framework's memory pool takes in other tensors.
+    `pointer_offset` is where in the launch's argument bytes the pointer stands.
+    """
+
+    memory: Memory = field(repr=False, compare=False)
+    address: int
+    size: int
+    size_source: str
+    allocation: Allocation
+    pointer_offset: int | None = None
+    dtype: str | None = None
+    dtype_source: str | None = None
+    shape: tuple[int, ...] | None = None
+
+    @property
+    def exact(self) -> bool:
+        return self.size_source != "allocation"
+
+    @property
+    def window(self) -> int:
+        """The size or, where that is inexact, at most `max_buffer` of it."""
+        return self.size if self.exact else min(self.size, self.memory.window)
+
+    def read(self, offset: int = 0, size: int | None = None) -> bytearray:
+        size = max(self.window - offset, 0) if size is None else size
+        self._check_range(offset, size)
+        return self.memory.read(self.address + offset, size)
+
+    def chunks(self) -> Iterator[bytearray]:
+        """The window's contents piece by piece, for buffers too large to hold at once."""
+        for offset in range(0, self.window, CHUNK_SIZE):
+            yield self.read(offset, min(CHUNK_SIZE, self.window - offset))
+
+    def array(self, dtype: Any = None, count: int | None = None) -> NDArray[Any]:
+        """A copy of the window, or of its first `count` elements. `dtype` is a name or anything numpy takes."""
+        import numpy
+
+        if dtype is None and self.dtype is None:
+            raise InputError("this buffer's dtype is unknown: pass one, as in array('float32')")
+        dtype = self.dtype if dtype is None else dtype
+        element = dtypes.numpy_dtype(dtype) if isinstance(dtype, str) else numpy.dtype(dtype)
+        count = self.window // element.itemsize if count is None else count
+        flat: NDArray[Any] = numpy.frombuffer(self.read(0, count * element.itemsize), element)
+        return flat.reshape(self.shape) if self.shape and numpy.prod(self.shape) == count else flat
+
+    def write(self, data: Any, offset: int = 0) -> None:
+        """Copy bytes, or a numpy array's elements, to the device."""
+        raw = data.tobytes() if hasattr(data, "tobytes") else bytes(memoryview(data))
+        self._check_range(offset, len(raw))
+        self.memory.write(self.address + offset, raw)
+
+    def fill(self, byte: int = 0) -> None:
+        self.memory.fill(self.address, self.size, byte)
+
+    def _check_range(self, offset: int, size: int) -> None:
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise InputError(f"{size} bytes at offset {offset} do not fit in a buffer of {self.size} bytes")

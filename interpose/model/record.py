@@ -1,0 +1,88 @@
+"""One launch as the shim records it. native/log_format.h has the layout."""
+
+import struct
+from typing import NamedTuple
+
+HEAD = struct.Struct("<HBBHhQQiI")
+LAUNCH = struct.Struct(HEAD.format + "QII6IIHH")
+ARGUMENT_LIMIT = 48 << 10
+NOT_RETURNED = -(1 << 31)
+
+CAPTURED = 1
+WORK_ITEMS = 2
+HAS_TILING = 4
+ARGUMENTS_ON_DEVICE = 8
+ARGUMENTS_UNKNOWN = 16
+NAME_INLINE = 32
+SKIPPED = 64
+PLACEHOLDERS = 128
+
+Dimensions = tuple[int, int, int]
+
+
+class ArgumentBlock(NamedTuple):
+    """A launch's argument bytes: the parameters, then on CANN any tiling data and host inputs.
+
+    A patch is (address offset, data offset): the runtime makes the word at the first point to the byte at the second.
+    """
+
+    data: bytes
+    patches: tuple[tuple[int, int], ...] = ()
+    flags: int = 0
+
+    @property
+    def parameters_end(self) -> int:
+        return min((data_offset for _, data_offset in self.patches), default=len(self.data))
+
+    def data_behind(self, address_offset: int) -> bytes | None:
+        """What a patched word leads to. Patches carry no length, so it runs up to the next one's data."""
+        start = dict(self.patches).get(address_offset)
+        if start is None:
+            return None
+        end = min((other for _, other in self.patches if other > start), default=len(self.data))
+        return self.data[start:end]
+
+
+class LaunchRecord(NamedTuple):
+    flags: int
+    call: int
+    device: int
+    time: int
+    stream: int
+    status: int
+    task: int
+    task_stream: int
+    launch_index: int
+    kernel: int
+    shared_memory: int
+    grid_as_given: Dimensions
+    block: Dimensions
+    argument_size: int
+    device_address: int | None
+    arguments: ArgumentBlock
+
+    @property
+    def grid(self) -> Dimensions:
+        return in_blocks(self.grid_as_given, self.block) if self.flags & WORK_ITEMS else self.grid_as_given
+
+
+def in_blocks(work_items: Dimensions, block: Dimensions) -> Dimensions:
+    x, y, z = (-(-items // max(size, 1)) for items, size in zip(work_items, block, strict=True))
+    return x, y, z
+
+
+def decode(data: bytes, offset: int = 0) -> LaunchRecord:
+    fields = LAUNCH.unpack_from(data, offset)
+    _, _, flags, call, device, time, stream, status, task, index, kernel, shared_memory = fields[:12]
+    argument_size, patch_count, task_stream = fields[18:]
+    position = offset + LAUNCH.size
+    device_address = None
+    if flags & ARGUMENTS_ON_DEVICE:
+        (device_address,) = struct.unpack_from("<Q", data, position)
+        position += 8
+    kept = 0 if flags & ARGUMENTS_UNKNOWN else min(argument_size, ARGUMENT_LIMIT)
+    patches_at = position + kept + -kept % 8
+    patches = tuple(struct.iter_unpack("<II", data[patches_at : patches_at + 8 * patch_count])) if patch_count else ()
+    arguments = ArgumentBlock(data[position : position + kept], patches, flags)
+    identity = (flags, call, device, time, stream, status, task, task_stream, index, kernel)
+    return LaunchRecord(*identity, shared_memory, fields[12:15], fields[15:18], argument_size, device_address, arguments)

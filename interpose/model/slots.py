@@ -1,0 +1,100 @@
+"""Where each parameter lies in an argument block, and what is known about it."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from interpose.model import dtypes
+from interpose.model.record import HAS_TILING, PLACEHOLDERS, ArgumentBlock
+
+if TYPE_CHECKING:
+    from interpose.model.declarations import Layout
+
+WORD = 8
+
+
+class Slot(NamedTuple):
+    """One parameter.
+
+    `kind` is "word" where nothing is known, "value" for a scalar or struct, "pointer", or on CANN the slot's role:
+    "input", "output", "tensor", "workspace", "tiling", "ffts", "overflow", "log" and so on.
+    `dtype` is a scalar's type or a pointer's element type. `layout` is a struct's, passed by value or pointed to.
+    """
+
+    offset: int
+    size: int
+    kind: str = "word"
+    is_pointer: bool | None = None
+    hidden: bool = False
+    name: str | None = None
+    type_name: str | None = None
+    dtype: str | None = None
+    dtype_source: str | None = None
+    layout: Layout | None = None
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
+    def typed(self, raw: bytes) -> Any:
+        """A number for a scalar, a dict for a struct, bytes for an unknown struct, else the unsigned value."""
+        if not self.is_pointer:
+            if self.layout is not None:
+                return self.layout.decode(raw)
+            if self.dtype and self.is_pointer is False and dtypes.item_size(self.dtype) == len(raw):
+                return dtypes.decode_scalar(raw, self.dtype)
+        return int.from_bytes(raw, "little") if len(raw) <= WORD else raw
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {**self._asdict(), "layout": self.layout and self.layout.to_json()}
+        return {key: value for key, value in fields.items() if value is not None}
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Slot:
+        known = {key: fields[key] for key in cls._fields if key in fields}
+        if "layout" in known:
+            from interpose.model.declarations import Layout
+
+            known["layout"] = Layout.from_json(known["layout"])
+        return cls(**known)
+
+
+def fit(slots: Sequence[Slot], size: int) -> tuple[Slot, ...]:
+    """The slots that lie within `size` bytes of parameters, then words for any bytes after them.
+
+    Words after declared parameters are hidden: the kernel's author did not write them.
+    """
+    inside = [slot for slot in slots if slot.end <= size]
+    declared = any(slot.kind != "word" and not slot.hidden for slot in slots)
+    end = max((slot.end for slot in inside), default=0)
+    starts = range(end + -end % WORD, size, WORD)
+    return (*inside, *(Slot(start, min(WORD, size - start), hidden=declared) for start in starts))
+
+
+def tiling_slot(slots: Sequence[Slot], block: ArgumentBlock) -> Slot | None:
+    """The parameter that holds the tiling data or leads to it."""
+    declared = next((slot for slot in slots if slot.kind == "tiling"), None)
+    if block.flags & HAS_TILING:
+        offset = block.patches[0][0]
+    elif declared is None and block.flags & PLACEHOLDERS and block.patches:
+        offset = max(block.patches)[0]  # tiling comes after every tensor
+    else:
+        return declared
+    return next((slot for slot in slots if slot.offset == offset), Slot(offset, WORD))
+
+
+def host_tiling(slot: Slot, block: ArgumentBlock) -> bytes | None:
+    """The tiling bytes, or None where they lie behind a device pointer."""
+    if slot.is_pointer is False:
+        return block.data[slot.offset : slot.end]
+    return block.data_behind(slot.offset)
+
+
+def decode_tiling(data: bytes, layout: Layout | None) -> dict[str, Any] | tuple[int, ...]:
+    """Named fields or, without a declaration, 32-bit words, which most tiling fields are."""
+    if layout is not None:
+        return layout.decode(data)
+    padded = data + bytes(-len(data) % 4)
+    return struct.unpack(f"<{len(padded) // 4}I", padded)

@@ -1,0 +1,73 @@
+"""A HIP device."""
+
+from __future__ import annotations
+
+import ctypes
+from functools import cached_property
+
+from interpose.runtimes.device import CallFailed, Device
+
+_NON_BLOCKING = 1
+_DIRECTION_FROM_ADDRESSES = 4
+_UNKNOWN_SIZE = (1 << 64) - 1
+# Newest first, each with the offset of gcnArchName in the struct that it fills.
+_PROPERTY_CALLS = (("hipGetDevicePropertiesR0600", 1160), ("hipGetDeviceProperties", 396))
+
+
+class HipDevice(Device):
+    BUSY = 600
+
+    @cached_property
+    def target(self) -> str:
+        name, offset = next((entry for entry in _PROPERTY_CALLS if self.call.has(entry[0])), _PROPERTY_CALLS[-1])
+        properties = bytearray(4096)
+        self.check(name, properties, self.number)
+        return properties[offset:].partition(b"\0")[0].decode(errors="replace")
+
+    @cached_property
+    def own_stream(self) -> int:
+        """Copies go here: a synchronous copy waits for other streams, and ends any graph capture in the process."""
+        return self.result("hipStreamCreateWithFlags", ..., _NON_BLOCKING)
+
+    def query(self, stream: int) -> int:
+        return self.call("hipStreamQuery", stream)
+
+    def allocate(self, size: int) -> int:
+        return self.result("hipMalloc", ..., size)
+
+    def free(self, address: int) -> None:
+        self.check("hipFree", address)
+
+    def address_range(self, address: int) -> tuple[int, int] | None:
+        start, size = ctypes.c_uint64(), ctypes.c_uint64()
+        if self.call("hipMemGetAddressRange", start, size, address) or size.value == _UNKNOWN_SIZE:
+            return None
+        return start.value, size.value
+
+    def read(self, address: int, into: bytearray) -> None:
+        self._copy(into, address, len(into))
+
+    def write(self, address: int, data: bytes | bytearray) -> None:
+        self._copy(address, data, len(data))
+
+    def copy(self, destination: int, source: int, size: int) -> None:
+        data = bytearray(size)
+        self.read(source, data)
+        self.write(destination, data)
+
+    def _copy(self, destination: int | bytearray, source: int | bytes | bytearray, size: int) -> None:
+        self.check("hipMemcpyAsync", destination, source, size, _DIRECTION_FROM_ADDRESSES, self.own_stream)
+        self.check("hipStreamSynchronize", self.own_stream)
+
+    def load_module(self, code: bytes) -> int:
+        """The runtime may refer to `code` for as long as the module lives."""
+        return self.result("hipModuleLoadData", ..., code)
+
+    def function(self, module: int, symbol: str) -> int:
+        return self.result("hipModuleGetFunction", ..., module, symbol.encode())
+
+    def variable(self, module: int, symbol: str) -> int | None:
+        try:
+            return self.result("hipModuleGetGlobal", ..., ctypes.c_uint64(), module, symbol.encode())
+        except CallFailed:
+            return None
