@@ -5,6 +5,7 @@ from interpose.binaries.files import inspect
 from interpose.binaries.kpack import parse_kpack
 from interpose.binaries.loading import image_size, parse
 from interpose.binaries.names import demangle
+from interpose.binaries.operators import find_description
 from interpose.binaries.span import FormatError
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Parameter",
     "Variable",
     "demangle",
+    "find_description",
     "image_size",
     "inspect",
     "parse",

@@ -53,9 +53,9 @@ class AmdgpuImage(Image):
     def kernel_count(self) -> int | None:
         return sum(count for count, _ in self._summaries) if self.format == "elf" else None
 
-    @cached_property
-    def kernels(self) -> tuple[KernelCode, ...]:
-        return tuple(filter(None, map(self.kernel, self._records)))
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return tuple(self._records)
 
     def kernel(self, symbol: str) -> KernelCode | None:
         if symbol not in self._decoded and symbol in self._records:

@@ -8,7 +8,7 @@ from interpose.binaries.ascend_meta import SLOT_SIZE, KernelMeta, has_sync_addre
 from interpose.binaries.code import Binary, Image, KernelCode, Parameter
 from interpose.binaries.description import MAGIC_CUBE, MAGIC_MIX, MAGIC_VECTOR, Description, read_description
 from interpose.binaries.elf import EM_AARCH64, EM_ASCEND, STB_GLOBAL, STT_FUNC, STV_HIDDEN, Elf, Symbol
-from interpose.binaries.names import without_mix_suffix
+from interpose.binaries.names import split_tiling_key, without_mix_suffix
 from interpose.binaries.span import MAX_ENTRIES, Span
 from interpose.binaries.targets import ascend_family, ascend_target_of_flags
 
@@ -32,7 +32,7 @@ class AscendImage(Image):
         self._description_span = description
 
     def described_by(self, description: Span) -> "AscendImage":
-        return AscendImage(Span.of_bytes(self.data), soc=self._soc, magic=self._magic, description=description)
+        return AscendImage(self._span, soc=self._soc, magic=self._magic, description=description)
 
     @cached_property
     def target(self) -> str:
@@ -54,9 +54,9 @@ class AscendImage(Image):
     def kernel_count(self) -> int:
         return len(self._halves)
 
-    @cached_property
-    def kernels(self) -> tuple[KernelCode, ...]:
-        return tuple(filter(None, map(self.kernel, self._halves)))
+    @property
+    def symbols(self) -> tuple[str, ...]:
+        return tuple(self._halves)
 
     def kernel(self, symbol: str) -> KernelCode | None:
         symbol = without_mix_suffix(symbol)
@@ -117,11 +117,10 @@ class AscendImage(Image):
         is_mix = halves != [symbol] or kernel_type in ("mix_aic", "mix_aiv")
         sync_slot = self._can_have_sync_slot and (is_mix or meta.cross_core_sync or self._description.cross_core_sync)
         argument_size = meta.argument_size if meta.argument_size is not None else self._argument_size(halves[0])
-        keyed = re.fullmatch(r"(.+)_([0-9]{1,20})", symbol)
-        key_in_name = int(keyed[2]) if keyed else None
+        name, key_in_name = split_tiling_key(symbol)
         return KernelCode(
             symbol=symbol,
-            name=keyed[1] if keyed else symbol,
+            name=name,
             parameters=self._parameters(meta, argument_size, sync_slot),
             argument_size=argument_size,
             shared_memory=meta.shared_memory,

@@ -13,7 +13,8 @@ from interpose.binaries.targets import amdgpu_target
 BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED_MAGIC = b"CCOB"
 _OFFLOAD_MAGIC = b"\x10\xff\x10\xad"
-CONTAINER_STARTS = (BUNDLE_MAGIC[:4], _COMPRESSED_MAGIC, _OFFLOAD_MAGIC)
+CONTAINER_MAGICS = (BUNDLE_MAGIC, _COMPRESSED_MAGIC, _OFFLOAD_MAGIC)
+CONTAINER_STARTS = [magic[:4] for magic in CONTAINER_MAGICS]
 
 _HIP_KINDS = ("hip-", "hipv4-", "hcc-")
 _COMPRESSED_FIELDS = {1: "<I8s", 2: "<II8s", 3: "<QQ8s"}  # [total size,] decompressed size, hash
@@ -109,7 +110,7 @@ def _offload_binary(span: Span) -> Container:
     def images() -> Iterator[Image]:
         for index in range(count):
             strings_at, strings, offset, length = span.unpack("<8xQQQQ", entries_at + 40 * index, "an offload entry")
-            fields = _offload_strings(span, strings_at, strings)
+            fields = _offload_strings(span, strings_at, strings, row_size=16 if version == 1 else 24)
             triple = fields.get("triple", "")
             if "-amd-" in triple and length:  # the same container also holds CUDA and host code
                 target = amdgpu_target(f"{triple}-{fields.get('arch', '')}") or "gfx-unknown"
@@ -118,9 +119,9 @@ def _offload_binary(span: Span) -> Container:
     return Container(Binary(span, "hip", "offload binary", images), span.size)
 
 
-def _offload_strings(span: Span, at: int, count: int) -> dict[str, str]:
+def _offload_strings(span: Span, at: int, count: int, row_size: int) -> dict[str, str]:
     span.limit(at, "an offload entry's string count", count, 64)
-    pairs = [span.unpack("<QQ", at + 16 * index, "an offload entry's strings") for index in range(count)]
+    pairs = [span.unpack("<QQ", at + row_size * index, "an offload entry's strings") for index in range(count)]
 
     def string(offset: int) -> str:
         return text(span.rest(offset).head(_MAX_ID_LENGTH).partition(b"\0")[0])

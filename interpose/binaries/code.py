@@ -78,8 +78,13 @@ class Image:
         raise NotImplementedError
 
     @property
-    def kernels(self) -> tuple[KernelCode, ...]:
+    def symbols(self) -> tuple[str, ...]:
+        """The kernels' symbols, without decoding their parameters."""
         raise NotImplementedError
+
+    @cached_property
+    def kernels(self) -> tuple[KernelCode, ...]:
+        return tuple(filter(None, map(self.kernel, self.symbols)))
 
     @property
     def kernel_count(self) -> int | None:

@@ -81,6 +81,6 @@ def _tensor(kind: str, entry: Any) -> Parameter:
         SLOT_SIZE,
         kind,
         name=name if isinstance(name, str) else None,
-        dtype=_DTYPES.get(fields.get("dtype")),
+        dtype=_DTYPES.get(fields.get("dtype", "")),
         indirection="list" if is_list or fields.get("paramType") == "dynamic" else None,
     )

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from interpose.binaries.bundles import BUNDLE_MAGIC, CONTAINER_STARTS, containers
+from interpose.binaries.bundles import BUNDLE_MAGIC, CONTAINER_MAGICS, containers
 from interpose.binaries.code import Binary
 from interpose.binaries.elf import ELF64_LITTLE, EM_ASCEND, Elf
 from interpose.binaries.hosts import ARCHIVE_MAGIC, DEVICE_MACHINES, archive_members, host_binaries
 from interpose.binaries.kpack import KPACK_MAGIC, archived_binaries
-from interpose.binaries.loading import code_object, description_beside
+from interpose.binaries.loading import code_object
+from interpose.binaries.operators import description_beside
 from interpose.binaries.span import Span
 from interpose.errors import InputError
 
-_STARTS = (ELF64_LITTLE, ARCHIVE_MAGIC, KPACK_MAGIC, BUNDLE_MAGIC, *CONTAINER_STARTS[1:])
+_STARTS = (ELF64_LITTLE, ARCHIVE_MAGIC, KPACK_MAGIC, *CONTAINER_MAGICS)
 _WHEEL_SUFFIXES = (".whl", ".zip")
 
 OnError = Callable[[InputError], None]
@@ -111,5 +112,5 @@ def _binaries(span: Span, open_description: Callable[[], Span | None]) -> Iterat
             yield from host_binaries(elf)
     elif start.startswith(KPACK_MAGIC):
         yield from archived_binaries(span)
-    elif start.startswith((BUNDLE_MAGIC, *CONTAINER_STARTS[1:])):
+    elif start.startswith(CONTAINER_MAGICS):
         yield from containers(span)

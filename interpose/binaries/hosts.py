@@ -8,6 +8,7 @@ from interpose.binaries.code import Binary
 from interpose.binaries.elf import ELF64_LITTLE, EM_AMDGPU, EM_ASCEND, SHT_NOBITS, Elf
 from interpose.binaries.kpack import REFERENCE_SECTION, referenced_binaries
 from interpose.binaries.loading import code_object
+from interpose.binaries.operators import description_after
 from interpose.binaries.span import Span, align
 
 ARCHIVE_MAGIC = b"!<arch>\n"
@@ -55,8 +56,8 @@ def _embedded_code_objects(section: Span) -> Iterator[Binary]:
     for offset in _device_elf_headers(section):
         if offset >= end:
             contents = section.part(offset, Elf(section.rest(offset)).size(), "an embedded code object")
-            yield code_object(Elf(contents))
             end = offset + contents.size
+            yield code_object(Elf(contents), description_after(contents, section.rest(end)))
 
 
 def _device_elf_headers(section: Span) -> Iterator[int]:

@@ -8,6 +8,7 @@ from interpose.binaries.ascend import AscendImage
 from interpose.binaries.bundles import CONTAINER_STARTS, container
 from interpose.binaries.code import Binary
 from interpose.binaries.elf import ELF_MAGIC, EM_AARCH64, EM_AMDGPU, EM_ASCEND, Elf
+from interpose.binaries.operators import description_beside
 from interpose.binaries.span import FormatError, Read, Span
 
 
@@ -42,14 +43,6 @@ def code_object(elf: Elf, description: Span | None = None) -> Binary:
     if elf.machine in (EM_ASCEND, EM_AARCH64):  # AI CPU kernels are ordinary Arm code
         return Binary(span, "cann", "code object", lambda: [AscendImage(span, description=description)])
     raise span.error(18, f"the ELF file is for machine {elf.machine}: it is host code, not an AMDGPU or Ascend kernel")
-
-
-def description_beside(path: Path) -> Span | None:
-    """Read at once: an application may delete its kernel files as soon as they are loaded."""
-    beside = path.parent / f"{path.stem}.json"
-    if not os.path.isfile(beside):
-        return None
-    return Span.of_bytes(beside.read_bytes(), beside)
 
 
 def _not_device_code(span: Span) -> FormatError:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache, lru_cache
 
-MIX_SUFFIXES = ("_mix_aic", "_mix_aiv")
+_MIX_SUFFIXES = ("_mix_aic", "_mix_aiv")
 _MAX_DEMANGLED_LENGTH = 1 << 16
 
 # libstdc++ before 13 misreads the 16-bit floats. Decimal types, which no GPU has, stand in for them.
@@ -15,7 +15,12 @@ _BACK_REFERENCE = r"S([0-9A-Z]{1,2})_"
 
 
 def without_mix_suffix(symbol: str) -> str:
-    return symbol[: -len(MIX_SUFFIXES[0])] if symbol.endswith(MIX_SUFFIXES) else symbol
+    return symbol[: -len(_MIX_SUFFIXES[0])] if symbol.endswith(_MIX_SUFFIXES) else symbol
+
+
+def split_tiling_key(symbol: str) -> tuple[str, int | None]:
+    keyed = re.fullmatch(r"(.+)_([0-9]{1,20})", symbol)
+    return (keyed[1], int(keyed[2])) if keyed else (symbol, None)
 
 
 @lru_cache(maxsize=4096)

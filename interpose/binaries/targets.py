@@ -56,8 +56,11 @@ def amdgpu_target(identifier: str) -> str | None:
 
 def amdgpu_target_of_flags(flags: int, abi_version: int) -> str:
     target = _PROCESSOR_OF_FLAGS.get(flags & 0xFF, f"gfx-unknown-{flags & 0xFF:#x}")
-    if abi_version < 2:  # before code object version 4, one bit for each feature
-        return target + ":sramecc+" * bool(flags & 0x200) + ":xnack+" * bool(flags & 0x100)
+    if abi_version < 2:  # before code object version 4, a feature that the processor has is either on or off
+        features = [("sramecc", 0x200, "gfx90[68a]"), ("xnack", 0x100, "gfx(801|810|9..|101.)")]
+        return target + "".join(
+            f":{name}{'+' if flags & bit else '-'}" for name, bit, has in features if re.fullmatch(has, target)
+        )
     for feature, shift in (("sramecc", 10), ("xnack", 8)):
         target += {2: f":{feature}-", 3: f":{feature}+"}.get(flags >> shift & 3, "")
     return target
