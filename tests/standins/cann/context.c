@@ -1,0 +1,183 @@
+/* Handles, the last error, devices and contexts. */
+#include "standin.h"
+#include <signal.h>
+#include <stdio.h>
+
+#define MAGIC 0x4e50554f424a0000ULL
+
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+__thread struct context *current;
+static __thread int last_error;
+static struct object *retired[KINDS];
+static struct context *primary[DEVICES];
+static uint64_t sync_addresses[DEVICES];
+
+void unlock_scope(int *) {
+    pthread_mutex_unlock(&lock);
+}
+
+int fail(int code) {
+    return last_error = code;
+}
+
+long setting(const char *name, long fallback) {
+    const char *text = getenv(name);
+    return text ? atol(text) : fallback;
+}
+
+void *object_new(enum kind kind, size_t size) {
+    struct object *object = retired[kind];
+    if (object)
+        retired[kind] = object->next_retired;
+    else
+        object = malloc(size);
+    memset(object, 0, size);
+    object->magic = MAGIC + kind;
+    return object;
+}
+
+void object_retire(void *handle, enum kind kind) {
+    struct object *object = handle;
+    *object = (struct object){MAGIC + KINDS, retired[kind]};
+    retired[kind] = object;
+}
+
+bool object_is(const void *handle, enum kind kind) {
+    return ((const struct object *)handle)->magic == MAGIC + kind;
+}
+
+int object_check(const void *handle, enum kind kind) {
+    REQUIRE(handle, INVALID);
+    REQUIRE(!object_is(handle, KINDS), INTERNAL);
+    if (IS_8_5 && !object_is(handle, kind))
+        raise(SIGSEGV); /* 8.5 trusts its handles */
+    REQUIRE(object_is(handle, kind), BAD_HANDLE);
+    return 0;
+}
+
+int rtPeekAtLastError(int level) {
+    return level == 0 || level == 1 ? last_error : INVALID;
+}
+
+int rtGetLastError(int level) {
+    if (level != 0 && level != 1)
+        return INVALID;
+    int error = last_error;
+    last_error = 0;
+    return error;
+}
+
+static const char *soc(void) {
+    return getenv("NPU_SOC") ?: "Ascend910B1";
+}
+
+int rtGetSocVersion(char *name, uint32_t capacity) {
+    REQUIRE(name && strlen(soc()) < capacity, INVALID);
+    strcpy(name, soc());
+    return 0;
+}
+
+bool has_sync_slot(const struct kernel *kernel) {
+    return (kernel->mix || kernel->cross_core) && (strstr(soc(), "910B") || strstr(soc(), "910_93"));
+}
+
+static struct context *context_new(int device) {
+    struct context *context = object_new(CONTEXT, sizeof *context);
+    context->device = device;
+    context->overflow = range_allocate(512, RUNTIME, device);
+    context->default_stream = stream_new(context, 0);
+    if (!sync_addresses[device])
+        sync_addresses[device] = range_allocate(512, RUNTIME, device);
+    return context;
+}
+
+int rtGetDeviceCount(int32_t *count) {
+    REQUIRE(count, INVALID);
+    *count = DEVICES;
+    return 0;
+}
+
+int rtSetDevice(int32_t device) {
+    LOCKED;
+    REQUIRE(device >= 0 && device < DEVICES, BAD_DEVICE);
+    if (!primary[device])
+        primary[device] = context_new(device);
+    current = primary[device];
+    return 0;
+}
+
+int rtsSetDevice(int32_t device) {
+    return rtSetDevice(device);
+}
+
+int rtGetDevice(int32_t *device) {
+    REQUIRE(device, INVALID);
+    REQUIRE(current, NO_CONTEXT);
+    *device = current->device;
+    return 0;
+}
+
+int rtsGetDevice(int32_t *device) {
+    return rtGetDevice(device);
+}
+
+int rtDeviceReset(int32_t device) {
+    LOCKED;
+    REQUIRE(device >= 0 && device < DEVICES, BAD_DEVICE);
+    if (current == primary[device])
+        current = NULL;
+    return 0;
+}
+
+int rtCtxCreateEx(void **context, uint32_t, int32_t device) {
+    LOCKED;
+    REQUIRE(context, INVALID);
+    REQUIRE(device >= 0 && device < DEVICES, BAD_DEVICE);
+    *context = current = context_new(device);
+    return 0;
+}
+
+int rtCtxDestroyEx(void *context) {
+    TRY(object_check(context, CONTEXT));
+    if (current == context)
+        current = NULL;
+    return 0;
+}
+
+int rtCtxGetCurrent(void **context) {
+    REQUIRE(context, INVALID);
+    REQUIRE(current, NO_CONTEXT);
+    *context = current;
+    return 0;
+}
+
+int rtCtxSetCurrent(void *context) {
+    TRY(object_check(context, CONTEXT));
+    current = context;
+    return 0;
+}
+
+int rtCtxGetOverflowAddr(void **address) {
+    REQUIRE(current, NO_CONTEXT);
+    *address = (void *)current->overflow;
+    return 0;
+}
+
+uint64_t sync_address(void) {
+    return sync_addresses[current->device];
+}
+
+int rtGetC2cCtrlAddr(uint64_t *address, uint32_t *length) {
+    REQUIRE(address && length, INVALID);
+    REQUIRE(current, NO_CONTEXT);
+    *address = sync_address();
+    *length = 32;
+    return 0;
+}
+
+int rtsGetHardwareSyncAddr(void **address) {
+    REQUIRE(address, INVALID);
+    REQUIRE(current, NO_CONTEXT);
+    *address = (void *)sync_address();
+    return 0;
+}
