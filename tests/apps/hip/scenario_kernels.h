@@ -72,7 +72,7 @@ __global__ void number(char small, double wide, short medium, float *out) {
     unsigned block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
     unsigned item = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
     unsigned rank = block * blockDim.x * blockDim.y * blockDim.z + item;
-    out[rank] = rank + small + wide + medium;
+    out[rank] = wide + rank + small + medium;
 }
 
 __global__ void store_at(float *data, long index, float value) {

@@ -136,6 +136,17 @@ static void blocked_stream() {
     print_sum(data);
 }
 
+// Copies on another stream without waiting, and then again after a wait.
+static void forgotten_wait() {
+    float *data = ramp();
+    print_sum(data);
+    hipStream_t stream = new_stream();
+    scale<<<GRID, BLOCK, 0, stream>>>(data, 2.0f, N);
+    print_sum(data);
+    CHECK(hipStreamSynchronize(stream));
+    print_sum(data);
+}
+
 static void graph() {
     float *data = ramp(), *ones = ramp(1, 0);
     hipStream_t stream = new_stream();
@@ -266,6 +277,7 @@ int main(int argc, char **argv) {
         {"no-arguments", no_arguments},
         {"earlier-work", earlier_work},
         {"blocked", blocked_stream},
+        {"forgotten-wait", forgotten_wait},
         {"graph", graph},
         {"threads", threads},
         {"two-devices", two_devices},
