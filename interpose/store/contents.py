@@ -1,0 +1,137 @@
+"""Stores the files of a process's dumps: each content once, and no more bytes than max_size."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+
+import xxhash
+
+from interpose.model.memory import CHUNK_SIZE
+
+Read = Callable[[int, int], bytes | bytearray]
+
+# Looking into other processes' dumps costs a file look-up for each, so it is bounded.
+_WORTH_SHARING_BETWEEN_PROCESSES = 64 << 10
+_MOST_FOREIGN_DUMPS = 2000
+
+
+class NoRoom(Exception):
+    pass
+
+
+@dataclass(eq=False)
+class Content:
+    size: int
+    beginnings: list[str]  # the hash of the first chunk, of the first two, and so on
+    links: list[Path] = field(default_factory=list)
+
+    @property
+    def hash(self) -> str:
+        return self.beginnings[-1]
+
+
+class Contents:
+    """Threads share this without a lock. At worst two of them write the same content at once, and both keep it."""
+
+    def __init__(self, process: Path, max_size: int) -> None:
+        self._process = process
+        self.max_size = max_size
+        self.used = 0
+        self._by_beginning: dict[tuple[int, str], list[Content]] = {}
+
+    def store(self, read: Read, size: int, dump: Path, name: str, make_room: Callable[[], bool]) -> tuple[Content, str]:
+        """Put `size` bytes into a dump under `name`, where {} stands for their hash.
+
+        `read(offset, size)` may be asked for a chunk twice. `make_room` frees some space, or says that it cannot.
+        """
+        known = self._recognise(read, size)
+        if known and self._link(known, dump / name.format(known.hash)):
+            return known, name.format(known.hash)
+        self.reserve(size, make_room)
+        partial = dump / ".partial"
+        try:
+            content = Content(size, _write(read, size, partial))
+            name = name.format(content.hash)
+            if not self._borrow(content, dump / name, name):
+                partial.replace(dump / name)
+        except BaseException:
+            self.used -= size
+            raise
+        finally:
+            partial.unlink(missing_ok=True)
+        content.links.append(dump / name)
+        for beginning in content.beginnings:
+            self._by_beginning.setdefault((size, beginning), []).append(content)
+        return content, name
+
+    def reserve(self, size: int, make_room: Callable[[], bool]) -> None:
+        while self.used + size > self.max_size:
+            if size > self.max_size or not make_room():
+                raise NoRoom
+        self.used += size
+
+    def release(self, content: Content, path: Path) -> None:
+        content.links.remove(path)
+        if content.links:
+            return
+        self.used -= content.size
+        for beginning in content.beginnings:
+            alike = self._by_beginning[content.size, beginning]
+            alike.remove(content)
+            if not alike:
+                del self._by_beginning[content.size, beginning]
+
+    def _recognise(self, read: Read, size: int) -> Content | None:
+        """Read on, writing nothing, for as long as the bytes are those of some stored content."""
+        hasher = xxhash.xxh3_128()
+        alike: list[Content] = []
+        for offset in range(0, size or 1, CHUNK_SIZE):
+            hasher.update(read(offset, min(CHUNK_SIZE, size - offset)))
+            alike = self._by_beginning.get((size, hasher.hexdigest()), [])
+            if not alike:
+                return None
+        return next(reversed(alike), None)
+
+    @staticmethod
+    def _link(content: Content, path: Path) -> bool:
+        """Fails where the user deleted the earlier dumps, or the file system has no hard links or no more."""
+        for source in content.links[:-4:-1]:
+            with suppress(OSError):
+                if path not in content.links:
+                    os.link(source, path)
+                if not content.links:  # another thread released it meanwhile
+                    return False
+                content.links.append(path)
+                return True
+        return False
+
+    def _borrow(self, content: Content, path: Path, name: str) -> bool:
+        """Link to the copy that another process of the run holds. Ranks often have the same weights."""
+        if content.size < _WORTH_SHARING_BETWEEN_PROCESSES or content.hash not in name:
+            return False
+        others = (process for process in self._process.parent.iterdir() if process != self._process)
+        with suppress(OSError):
+            for dump in islice((dump for process in others for dump in process.glob("dumps/*")), _MOST_FOREIGN_DUMPS):
+                with suppress(FileNotFoundError):
+                    os.link(dump / name, path)
+                    return True
+        return False
+
+
+def _write(read: Read, size: int, path: Path) -> list[str]:
+    hasher = xxhash.xxh3_128()
+    beginnings = []
+    for offset in range(0, size or 1, CHUNK_SIZE):
+        chunk = read(offset, min(CHUNK_SIZE, size - offset))
+        hasher.update(chunk)
+        beginnings.append(hasher.hexdigest())
+        # Opened for each chunk: while we wait for the device, the application may close or inherit descriptors.
+        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(chunk)
+    path.chmod(0o400)  # other dumps will share it
+    return beginnings
