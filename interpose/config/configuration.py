@@ -13,7 +13,7 @@ from interpose.errors import InputError
 from interpose.model.selectors import PARSERS
 
 FORMAT = 1
-_MISPLACED = {key: "it belongs below a [[hook]] line" for key in ("use", "options", *PARSERS)}
+_MISPLACED = dict.fromkeys(("use", "options", *PARSERS), "it belongs below a [[hook]] line")
 
 
 @dataclass(frozen=True)

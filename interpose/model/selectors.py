@@ -113,7 +113,7 @@ def parse_globs(value: object) -> tuple[str, ...]:
     globs = value if isinstance(value, list | tuple) else [value]
     if not globs or not all(isinstance(glob, str) and glob.strip() for glob in globs):
         raise InputError(f'expected a glob such as "Add*" or a list of globs, not {value!r}')
-    return tuple(glob.strip() for glob in globs)
+    return tuple(str(glob).strip() for glob in globs)
 
 
 def _parse_ranks(value: object) -> frozenset[int]:
