@@ -10,6 +10,7 @@ The stand-in is in tests/standins/cann. Everything is built on first use and cac
 
 import hashlib
 import json
+import re
 import zlib
 from pathlib import Path
 
@@ -22,6 +23,15 @@ STANDIN = REPOSITORY / "tests/standins/cann"
 APPS = REPOSITORY / "tests/apps/cann"
 EXAMPLE = REPOSITORY / "examples/cann"
 FLAGS = ("-O1", "-g", "-Wall", "-Wextra", "-Werror", "-D_GNU_SOURCE", "-fPIC", "-pthread", f"-I{STANDIN / 'include'}")
+CPU_CALLS = (
+    "rtAicpuKernelLaunchExWithArgs",
+    "rtAicpuKernelLaunchWithFlag",
+    "rtCpuKernelLaunchWithFlag",
+    "rtsLaunchCpuKernel",
+    "rtKernelLaunchEx",
+    "rtKernelLaunchFwk",
+    "rtFusionLaunch",
+)
 ADD_ROLES = ("input", "input", "output", "workspace", ("tiling", 16))
 
 
@@ -154,17 +164,28 @@ def words(task):
     return [int.from_bytes(block[at : at + 8], "little") for at in range(0, len(block), 8)]
 
 
-def add_kernel(*flags, core="aiv", compiler="gcc"):
-    """The kernels that scenarios() launches: add_custom_0 and its siblings. kernels.c lists the flags."""
+def add_kernel(*flags, core="aiv", parameters=False, compiler="gcc"):
+    """The kernels that scenarios() launches: add_custom_0, add_list_1 and spin_2. kernels.c lists the flags.
+
+    parameters gives add_custom_0 the parameter table that the ...WithArgsArray calls need.
+    """
     sync = ("ffts",) if core == "mix" else ()
     flags = (*flags, "-DSYNC_SLOT") if sync else flags
     size = 8 * (len(sync) + len(ADD_ROLES) + any(flag.startswith("-DMEMINFO") for flag in flags))
+    table = tuple((offset, 8) for offset in range(0, size, 8)) if parameters else ()
     kernels = [
-        Kernel("add_custom", 0, size, core, (*sync, *ADD_ROLES)),
+        Kernel("add_custom", 0, size, core, (*sync, *ADD_ROLES), table),
         Kernel("add_list", 1, size, core, (*sync, "list", *ADD_ROLES[1:])),
         Kernel("spin", 2, size, core),
     ]
     return kernel_file(APPS / "kernels.c", *kernels, flags=flags, compiler=compiler)
+
+
+def launch_calls(layout):
+    """The calls through which scenarios() can run a kernel on a layout."""
+    calls = re.findall(r'^    {"(\w+)"', (APPS / "launch_forms.c").read_text(), re.MULTILINE)
+    absent = "ArgsArray|SIMT" if layout == "8.5" else "ExByFuncHandle"
+    return [call for call in calls if call not in CPU_CALLS and not re.search(absent, call)]
 
 
 def scenarios(compiler="gcc"):

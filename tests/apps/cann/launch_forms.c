@@ -3,7 +3,7 @@
 #pragma weak rtLaunchKernelExByFuncHandle /* only 8.5 has it */
 
 /* How a call names its kernel, and how it takes its arguments. */
-enum naming { STUB, KEY, RT_FUNCTION, RTS_FUNCTION, ACL_FUNCTION };
+enum naming { STUB, KEY, RT_FUNCTION, RTS_FUNCTION, ACL_FUNCTION, NAME };
 enum passing { PLAIN, EXTENDED, HOLDERS, DEVICE, HANDLE, LAUNCH_ARGS };
 
 static const struct form {
@@ -30,6 +30,21 @@ static const struct form {
     {"aclrtLaunchKernelV2", ACL_FUNCTION, DEVICE},
     {"aclrtLaunchKernelWithHostArgs", ACL_FUNCTION, HOLDERS},
     {"aclrtLaunchKernelWithConfig", ACL_FUNCTION, HANDLE},
+    /* Not in 8.5. An array of arguments needs a kernel with a parameter table. */
+    {"rtLaunchKernelWithArgsArray", RTS_FUNCTION, PLAIN},
+    {"rtLaunchSIMTKernelWithArgsArray", RTS_FUNCTION, PLAIN},
+    {"rtLaunchSIMTKernelWithHostArgs", RTS_FUNCTION, HOLDERS},
+    {"aclrtLaunchKernelWithArgsArray", ACL_FUNCTION, PLAIN},
+    {"aclrtLaunchSIMTKernelWithArgsArray", ACL_FUNCTION, PLAIN},
+    {"aclrtLaunchSIMTKernelWithHostArgs", ACL_FUNCTION, HOLDERS},
+    /* AI CPU and fusion launches, which leave z as it was. */
+    {"rtAicpuKernelLaunchExWithArgs", NAME, HOLDERS},
+    {"rtAicpuKernelLaunchWithFlag", NAME, EXTENDED},
+    {"rtCpuKernelLaunchWithFlag", NAME, EXTENDED},
+    {"rtsLaunchCpuKernel", RTS_FUNCTION, HOLDERS},
+    {"rtKernelLaunchEx", NAME, DEVICE},
+    {"rtKernelLaunchFwk", NAME, DEVICE},
+    {"rtFusionLaunch", NAME, HOLDERS},
 };
 
 static const struct form *form;
@@ -49,6 +64,8 @@ static void load(void) {
     fclose(file);
     rtOptions_t options = {&(rtOption_t){ACL_RT_BINARY_LOAD_OPT_MAGIC, {magic}}, 1};
     switch (form->naming) {
+    case NAME:
+        break;
     case STUB:
         CHECK(rtDevBinaryRegister(&image, &binary));
         CHECK(rtFunctionRegister(binary, &stub, "scenario_stub", launch.symbol ?: "add_custom_0", 0));
@@ -84,6 +101,7 @@ static uint64_t sync_address(void) {
 /* [sync] slots [overflow], then the tiling data, then the host inputs. */
 static void pack(void) {
     uint32_t first = launch.mix, words = first + launch.slot_count;
+    args.isNoNeedH2DCopy = form->passing == DEVICE || (form->passing == EXTENDED && launch.device_args);
     if (launch.mix)
         block[0] = sync_address();
     if (launch.overflow_slot)
@@ -92,7 +110,7 @@ static void pack(void) {
         struct slot slot = launch.slots[i];
         if (!slot.size) {
             block[first + i] = (uint64_t)slot.value;
-        } else if (form->passing == PLAIN || form->passing == DEVICE) {
+        } else if (form->passing == PLAIN || args.isNoNeedH2DCopy) {
             block[first + i] = (uint64_t)upload_to(device_buffer(slot.size), slot.value, slot.size);
         } else {
             if (form->passing == EXTENDED && i == launch.slot_count - 1) {
@@ -107,7 +125,7 @@ static void pack(void) {
         }
     }
     args.argsSize = 8 * words;
-    if (form->passing == DEVICE)
+    if (args.isNoNeedH2DCopy)
         args.args = upload_to(device_buffer(args.argsSize), block, args.argsSize);
 }
 
@@ -139,6 +157,7 @@ static void fill_launch_args(void) {
         host_size += launch.slots[i].size;
         host_count += launch.slots[i].size > 0;
     }
+    check(!host_count, "this call copies its arguments only if they include host data");
     CHECK(rtCreateLaunchArgs(8 * (launch.mix + launch.slot_count), host_size, host_count, block, &handle));
     if (launch.mix)
         CHECK(rtAppendLaunchAddrInfo(handle, (void *)sync_address()));
@@ -196,6 +215,31 @@ int make_launch(void) {
     IF_CALLED(aclrtLaunchKernelV2, function, BLOCKS, args.args, size, NULL, stream);
     IF_CALLED(aclrtLaunchKernelWithHostArgs, function, BLOCKS, stream, NULL, block, size, holders, count);
     IF_CALLED(aclrtLaunchKernelWithConfig, function, BLOCKS, stream, NULL, handle, NULL);
+
+    void *values[MAX_SLOTS + 2];
+    for (int i = 0; i < MAX_SLOTS + 2; i++)
+        values[i] = &block[i];
+    const rtDim3 grid = {BLOCKS / 2, 2, 1}, threads = {32, 1, 1};
+    IF_CALLED(rtLaunchKernelWithArgsArray, function, BLOCKS, stream, NULL, values);
+    IF_CALLED(rtLaunchSIMTKernelWithArgsArray, function, grid, threads, 0, stream, NULL, values);
+    IF_CALLED(rtLaunchSIMTKernelWithHostArgs, function, grid, threads, 0, stream, NULL, block, size, holders, count);
+    IF_CALLED(aclrtLaunchKernelWithArgsArray, function, BLOCKS, stream, NULL, values);
+    IF_CALLED(aclrtLaunchSIMTKernelWithArgsArray, function, grid, threads, 0, stream, NULL, values);
+    IF_CALLED(aclrtLaunchSIMTKernelWithHostArgs, function, grid, threads, 0, stream, NULL, block, size, holders, count);
+
+    rtAicpuArgsEx_t cpu_args = {
+        .args = block, .hostInputInfoPtr = holders, .argsSize = size, .hostInputInfoNum = count};
+    rtKernelLaunchNames_t names = {"libcpu_kernels.so", "RunCpuKernel", "CpuAdd"};
+    IF_CALLED(rtAicpuKernelLaunchExWithArgs, 0, names.opName, BLOCKS, &cpu_args, NULL, stream, 0);
+    IF_CALLED(rtAicpuKernelLaunchWithFlag, &names, BLOCKS, &args, NULL, stream, 0);
+    IF_CALLED(rtCpuKernelLaunchWithFlag, names.soName, names.kernelName, BLOCKS, &args, NULL, stream, 0);
+    IF_CALLED(rtsLaunchCpuKernel, function, BLOCKS, stream, NULL, &cpu_args);
+    IF_CALLED(rtKernelLaunchEx, args.args, size, 0, stream);
+    IF_CALLED(rtKernelLaunchFwk, names.opName, args.args, size, 0, stream);
+    IF_CALLED(
+        rtFusionLaunch, (uint64_t[128]){0}, stream,
+        &(rtFusionArgsEx_t){.args = block, .hostInputInfoPtr = holders, .argsSize = size, .hostInputInfoNum = count});
+
     CHECK(rtConfigureCall(BLOCKS, NULL, stream));
     for (uint32_t offset = 0; offset < size; offset += 8)
         CHECK(rtSetupArgument(&block[offset / 8], 8, offset));

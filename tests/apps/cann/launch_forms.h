@@ -8,7 +8,7 @@ enum { MAX_SLOTS = 16 };
 struct launch {
     const char *file, *symbol; /* symbol may be null: the kernel with this tiling key */
     uint64_t key;
-    bool mix, overflow_slot;
+    bool mix, overflow_slot, device_args;
     void *stream;
     /* A slot holds an address or, if it has a size, data that travels with the arguments. The last is the tiling. */
     struct slot {

@@ -2,13 +2,14 @@
  *
  * Launches a kernel through CALL, one of the forms in launch_forms.c, with the slots x y z workspace tiling: x[i] = i,
  * y[i] = 2i and z[i] = -i as 256 floats, 512 bytes of workspace, and the tiling {256, 4}. The tiling is inline if the
- * call allows it. Prints how many sums are right; the exit status is 1 only if a call fails.
+ * call allows it. Prints how many sums are right (1 if no kernel ran); the exit status is 1 only if a call fails.
  *
  * key=N symbol=S  the kernel, by default 0; the stub calls need symbol= for any but add_custom_0
  * mix             a mixed kernel: its magic, and the sync address first
  * inputs=N        N more inputs (each is x again) before z, to fit a vendor's kernel
  * tiling=N        pads the tiling to N bytes, with byte i = i
  * device-tiling   passes the tiling as a device pointer
+ * device-args     has the calls that take an rtArgsEx_t pass a block that is already on the device
  * overflow        adds the overflow slot after the tiling pointer
  * host-input      y travels with the arguments
  * null-input      y is null
@@ -155,6 +156,7 @@ int main(int argc, char **argv) {
         .key = number("key", !!option("list")),
         .mix = option("mix"),
         .overflow_slot = option("overflow"),
+        .device_args = option("device-args"),
     };
     CHECK(aclInit(NULL));
     CHECK(aclrtSetDevice(number("device", 0)));

@@ -18,7 +18,8 @@ struct handle {
     uint16_t holder_count;
 };
 
-/* The older kind of handle fills the caller's buffer: addresses from its start, host data after them. */
+/* The older kind of handle fills the caller's buffer: addresses from its start, host data after them.
+ * Until host data is appended, the buffer counts as device memory and is not copied. */
 struct launch_args {
     struct object object;
     rtArgsEx_t args;
@@ -159,6 +160,7 @@ int rtCreateLaunchArgs(size_t size, size_t host_size, size_t host_count, void *m
     handle->args = (rtArgsEx_t){.args = memory,
                                 .argsSize = size + host_size,
                                 .hostInputInfoPtr = calloc(host_count, sizeof(rtHostInputInfo_t))};
+    handle->args.isNoNeedH2DCopy = 1;
     handle->slots_end = handle->data = size;
     handle->holder_limit = host_count;
     return 0;
@@ -181,6 +183,8 @@ int rtAppendLaunchHostInfo(void *opaque, size_t size, void **buffer) {
     REQUIRE(buffer && size && size <= args->argsSize - handle->data, INVALID);
     args->hostInputInfoPtr[args->hostInputInfoNum++] = (rtHostInputInfo_t){handle->slot, handle->data};
     *buffer = (uint8_t *)args->args + handle->data;
+    memcpy((uint8_t *)args->args + handle->slot, buffer, 8);
+    args->isNoNeedH2DCopy = 0;
     handle->slot += 8;
     handle->data += size;
     return 0;

@@ -107,10 +107,12 @@ int rtRegisterAllKernel(const rtDevBinary_t *image, void **handle) {
 }
 
 int rtBinaryLoad(const rtDevBinary_t *image, void **handle) {
+    REQUIRE(current, NO_CONTEXT);
     return load_image(image, handle);
 }
 
 int rtBinaryLoadWithoutTilingKey(const void *data, uint64_t length, void **handle) {
+    REQUIRE(current, NO_CONTEXT);
     return load(data, length, 0, false, handle);
 }
 

@@ -71,9 +71,10 @@ int rtEventSynchronizeWithTimeout(void *event, int32_t timeout) {
 
 int rtEventElapsedTime(float *milliseconds, void *start_handle, void *end_handle) {
     struct event *start = start_handle, *end = end_handle;
-    TRY(wait_for(start, 0, EVENT_BUSY));
-    TRY(wait_for(end, 0, EVENT_BUSY));
-    REQUIRE(milliseconds && start->stream && end->stream, INVALID);
+    TRY(wait_for(start, 0, NO_TIMESTAMP));
+    TRY(wait_for(end, 0, NO_TIMESTAMP));
+    REQUIRE(milliseconds, INVALID);
+    REQUIRE(start->stream && end->stream, INTERNAL);
     *milliseconds = (end->time - start->time) * 1e3;
     return 0;
 }

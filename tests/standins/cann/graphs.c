@@ -130,6 +130,7 @@ int rtModelBindStream(void *model, void *stream, uint32_t) {
 }
 
 int rtsModelBindStream(void *model, void *stream, uint32_t) {
+    REQUIRE(stream && ((struct stream *)stream)->flags & RT_STREAM_PERSISTENT, INVALID);
     return set_binding(model, stream, true);
 }
 
@@ -165,7 +166,7 @@ int rtModelExecute(void *model, void *stream, uint32_t) {
 }
 
 int rtsModelExecuteAsync(void *model, void *stream) {
-    return rtModelExecute(model, stream, 0);
+    return execute(__func__, model, stream);
 }
 
 int rtsModelExecute(void *model, int32_t timeout) {

@@ -69,10 +69,15 @@ struct stream *stream_new(struct context *context, uint32_t flags) {
     return streams = stream;
 }
 
-int stream_resolve(void *handle, struct stream **stream) {
+/* Any context may wait for a stream; only its own may give it work. */
+static int resolve_to_wait(void *handle, struct stream **stream) {
     REQUIRE(current, NO_CONTEXT);
     *stream = handle ?: current->default_stream;
-    TRY(object_check(*stream, STREAM));
+    return object_check(*stream, STREAM);
+}
+
+int stream_resolve(void *handle, struct stream **stream) {
+    TRY(resolve_to_wait(handle, stream));
     REQUIRE((*stream)->context == current, OTHER_CONTEXT);
     return 0;
 }
@@ -83,9 +88,9 @@ void stream_number(struct stream *stream, struct task *task) {
     task->stream_id = last.stream = stream->id;
 }
 
-void stream_submit(struct stream *stream, const struct task *model) {
+void stream_submit(struct stream *stream, const struct task *original) {
     struct task *task = malloc(sizeof *task);
-    *task = *model;
+    *task = *original;
     task->next = NULL;
     if (!task->stream_id)
         stream_number(stream, task);
@@ -162,7 +167,7 @@ int rtStreamDestroy(void *handle) {
 int rtStreamQuery(void *handle) {
     LOCKED;
     struct stream *stream;
-    TRY(stream_resolve(handle, &stream));
+    TRY(resolve_to_wait(handle, &stream));
     REQUIRE(!is_capturing(stream), STREAM_CAPTURED);
     REQUIRE(stream_wait(stream, stream->submitted, 0), STREAM_BUSY);
     return 0;
@@ -171,7 +176,7 @@ int rtStreamQuery(void *handle) {
 static int synchronize(void *handle, int32_t timeout) {
     LOCKED;
     struct stream *stream;
-    return stream_resolve(handle, &stream) ?: stream_synchronize(stream, timeout);
+    return resolve_to_wait(handle, &stream) ?: stream_synchronize(stream, timeout);
 }
 
 int rtStreamSynchronize(void *stream) {
@@ -206,7 +211,7 @@ int rtDeviceSynchronizeWithTimeout(int32_t timeout) {
     return synchronize_device(timeout);
 }
 
-static int get_id(void *handle, int32_t *id) {
+int rtGetStreamId(void *handle, int32_t *id) {
     REQUIRE(id, INVALID);
     REQUIRE(handle || current, NO_CONTEXT);
     struct stream *stream = handle ?: current->default_stream;
@@ -215,12 +220,8 @@ static int get_id(void *handle, int32_t *id) {
     return 0;
 }
 
-int rtGetStreamId(void *stream, int32_t *id) {
-    return get_id(stream, id);
-}
-
 int rtsStreamGetId(void *stream, int32_t *id) {
-    return get_id(stream, id);
+    return rtGetStreamId(stream, id);
 }
 
 int rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream) {
