@@ -9,7 +9,7 @@ from interpose.text import printable
 
 _TOKEN = re.compile(
     r"""(?P<number>[0-9][\w']*(?:[ ]+(?i:[kmgt]i?b?)\b)?) | (?P<name>[A-Za-z_$][\w$]*)
-      | (?P<sign><:min:>|<:max:>|<<|>>|<=|>=|==|!=|&&|\|\||//|\S)""",
+      | (?P<sign><:min:>|<:max:>|<<|>>|<=|>=|==|!=|&&|\|\||//|(?u:\S))""",
     re.VERBOSE | re.ASCII,
 )
 _NUMBER = re.compile(r"(0x[0-9a-f]{1,32}|0b[01]{1,64}|0|[1-9][0-9]{0,31})(?:u?l{0,2}|l{1,2}u| *([kmgt])i?b?)")

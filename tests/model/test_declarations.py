@@ -33,7 +33,7 @@ using namespace common;
 static const int TWICE = MAX_DIM * 2, ODD = (TWICE > 4 ? 3 : 1);
 constexpr size_t WORDS{sizeof(Pair) / sizeof(uint32_t) + static_cast<size_t>(ODD) + (int)01};
 enum class Mode : uint8_t { A, B = 2, COUNT };
-enum Plain { FIRST = 1, SECOND };
+enum Plain { FIRST [[deprecated]] = 1, SECOND };
 inline int helper(int a) { return a < 3 ? 1 : 0; }
 template <typename T> T twice(T a) { return a + a; }
 struct Everyday {

@@ -35,6 +35,7 @@ SCOPE = {
         ("4096 * blocks", 32768),
         ("1 MiB + 2k + 0x1b + 1_000", (1 << 20) + 2048 + 27 + 1000),
         ("grid[0] * grid.y", 8),
+        ("2\u00a0* a", 10),
         ("args.n + args[blocks - 8]", 99),
         ("args[0] == 0xffffffffffffffff", 1),
         ("tiling.cube.dims[2]", 7),

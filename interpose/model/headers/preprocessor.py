@@ -44,7 +44,7 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             self.define(name + definition)
 
     def file(self, path: Path) -> list[Token]:
-        self.path.append(str(path.parent))
+        self.path.extend(map(str, list(path.absolute().parents)[:2]))  # "sdk/a.h" includes "sdk/b.h"
         self.parse(_read(path), str(path))
         return tokenize(self._lines(None))
 

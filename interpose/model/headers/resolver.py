@@ -121,10 +121,13 @@ class Resolver:
             inner = entity.scope if isinstance(entity, Enumeration) else entity
             entity = inner.own(part[0].text) if isinstance(inner, Scope) and part else None
         if entity is None:
-            known = [name.rpartition("::")[2] for name, _ in self._root.everything() if "$" not in name]
+            declared = (name for name, found in self._root.everything() if not isinstance(found, Scope))
+            known = [name.rpartition("::")[2] for name in declared if "$" not in name]
             hint = suggestion(spelled(words), known) or "; give a header that declares it"
-            missing = f" (includes not found: {', '.join(self._missing_includes)})" if self._missing_includes else ""
-            raise UnknownName(str(words[0].error(f"{spelled(words)} is not declared{hint}{missing}")))
+            if self._missing_includes:
+                hint += f" (includes not found: {', '.join(self._missing_includes)}; "
+                hint += "if one declares it, #include that file by its full path)"
+            raise UnknownName(str(words[0].error(f"{spelled(words)} is not declared{hint}")))
         return entity
 
     def _unqualified(self, part: Sequence[Token], scope: Scope) -> Any:

@@ -195,7 +195,8 @@ class Scope:
         scope = Scope(self, "")
         last = Constant([replace(body, text="0", inside=[])], scope, -1)
         for piece in filter(None, split(body.inside, ",")):
-            last = Constant(piece[2:], scope) if piece[2:] else replace(last, increment=last.increment + 1)
+            _, *value = split(piece, "=")
+            last = Constant(value[0], scope) if value and value[0] else replace(last, increment=last.increment + 1)
             scope.names[piece[0].text] = last
         if is_scoped:
             return Enumeration(underlying or [replace(body, text="int", inside=[])], scope)
