@@ -1,0 +1,119 @@
+"""What a run saw, saved and could not do. Launch counts come from counters, so no log is read through."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from interpose.analysis.crash import refused_launches
+from interpose.model.selectors import matches
+from interpose.store.run_kernels import StoredKernel
+from interpose.store.run_process import Process
+
+_UNNAMED = StoredKernel({"symbol": "(unknown kernel)", "runtime": "unknown"})
+_NEAREST_SHOWN = 5
+
+
+def summarize(path: Path, processes: Sequence[Process]) -> dict[str, Any]:
+    launches = {process: _launches_by_kernel(process) for process in processes}
+    counts: Counter[str] = Counter()
+    for process in processes:
+        for event in process.events["counts"][-1:]:
+            counts.update({name: count for name, count in event["counts"].items() if isinstance(count, int)})
+    warnings = [event["message"] for process in processes for event in process.events["warning"]]
+    refused = [launch for process in processes for launch in refused_launches(process)]
+    return {
+        "path": str(path),
+        "launches": sum(counter.total() for counter in launches.values()),
+        "graph_launches": sum(process.counters[graph] for process in processes for graph in process.graphs),
+        "processes": [
+            {**process.identity, "command": process.command, "state": process.state, "launches": counter.total()}
+            for process, counter in launches.items()
+        ],
+        "kernels": _kernels(launches.values()),
+        "refused": refused,
+        "dumps": [dump for process in processes for dump in _dumps(process)],
+        "findings": [
+            {**process.identity, **{key: event[key] for key in ("launch", "kernel", "hook", "message", "stack")}}
+            for process in processes
+            for event in process.events["finding"]
+        ],
+        "warnings": list(dict.fromkeys(warnings + [problem for process in processes for problem in process.damage()])),
+        "counts": dict(counts),
+        "unmatched": _unmatched_hooks(processes),
+    }
+
+
+def unmatched(globs: Iterable[str], processes: Sequence[Process]) -> list[dict[str, Any]]:
+    """The globs that fit no kernel of the run, each with the nearest names."""
+    kernels = [kernel for process in processes for kernel in process.kernels.values()]
+    names = {name for kernel in kernels for name in kernel.names}
+    labels = list(dict.fromkeys(kernel.label for kernel in kernels))
+    return [{"pattern": glob, "nearest": _nearest(glob, labels)} for glob in globs if not matches([glob], names)]
+
+
+def unmatched_sentence(owner: str, entry: dict[str, Any]) -> str:
+    if entry["pattern"] is None:
+        return f"{owner} selects a rank that no process here had"
+    nearest = f"; nearest: {', '.join(entry['nearest'])}" if entry["nearest"] else ""
+    return f"{owner} {entry['pattern']!r} matched no kernel{nearest}"
+
+
+def _nearest(glob: str, labels: list[str]) -> list[str]:
+    word = glob.replace("*", "").lower()
+
+    def likeness(label: str) -> tuple[bool, float]:
+        return word in label.lower(), difflib.SequenceMatcher(None, word, label.lower()[:200]).ratio()
+
+    return sorted(labels, key=likeness, reverse=True)[:_NEAREST_SHOWN]
+
+
+def _unmatched_hooks(processes: Sequence[Process]) -> list[dict[str, Any]]:
+    hooks = [hook for process in processes for hook in process.hooks]
+    active = [hook for hook in hooks if hook.get("active")]
+    patterns = dict.fromkeys((hook["name"], glob) for hook in active for glob in hook.get("kernel") or ())
+    entries = [{"hook": name, **entry} for name, glob in patterns for entry in unmatched([glob], processes)]
+    idle = {hook["name"] for hook in hooks} - {hook["name"] for hook in active}
+    return entries + [{"hook": name, "pattern": None, "nearest": []} for name in sorted(idle)]
+
+
+def _launches_by_kernel(process: Process) -> Counter[StoredKernel]:
+    """Kernels that were only captured are there too, with no launch."""
+    launches = Counter(dict.fromkeys(process.kernels.values(), 0))
+    for number, count in process.counters.items():
+        if number in process.graphs:
+            for member in process.graphs[number]:
+                launches[process.kernel_of(member)] += count
+        else:
+            launches[process.kernels.get(number, _UNNAMED)] += count
+    return launches
+
+
+def _kernels(counters: Iterable[Counter[StoredKernel]]) -> list[dict[str, Any]]:
+    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for counter in counters:
+        for kernel, count in counter.items():
+            key = None if kernel.tiling_key is None else f"{kernel.tiling_key:#x}"
+            row = {
+                "kernel": kernel.symbol,
+                "name": kernel.label,
+                "runtime": kernel.runtime,
+                "code_hash": kernel.code_hash,
+                "tiling_key": key,
+                "problem": kernel.problem,
+                "launches": 0,
+            }
+            rows.setdefault((kernel.symbol, kernel.code_hash, key), row)["launches"] += count
+    return sorted(rows.values(), key=lambda row: -row["launches"])
+
+
+def _dumps(process: Process) -> list[dict[str, Any]]:
+    """The folders decide: `keep_last` removes dumps, and a kernel that kills the process leaves one unannounced."""
+    events = {Path(event["path"]).name: event for event in process.events["dump"]}
+    dumps = []
+    for folder in process.dump_folders():
+        event = events.get(folder.name, {"left_out": ["the outputs: the launch was not seen to finish"]})
+        details = {"launch": event.get("launch"), "kernel": event.get("kernel"), "left_out": event["left_out"] or []}
+        dumps.append({**process.identity, "path": str(folder), **details})
+    return dumps

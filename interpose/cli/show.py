@@ -1,0 +1,57 @@
+"""interpose show: a run's summary and crash report, or a dump's contents."""
+
+import argparse
+import json
+from pathlib import Path
+
+from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.errors import InputError
+from interpose.store.opening import is_dump
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="RUN|DUMP", help="a folder, such as interpose.out/latest")
+    parser.add_argument("--address", metavar="A", help="a fault address in hex: say whose memory it is")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_knowledge_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    print(_dump(arguments) if is_dump(arguments.path) else _run(arguments))
+    return 0
+
+
+def _dump(arguments: argparse.Namespace) -> str:
+    from interpose.analysis import dump_report
+    from interpose.store.dump import Dump
+
+    if arguments.address is not None:
+        raise InputError(f"--address needs a run's allocation table, and {arguments.path} is a dump")
+    report = dump_report.describe(Dump(arguments.path), from_knowledge_options(arguments))
+    return json.dumps(report, indent=2) if arguments.json else dump_report.render(report)
+
+
+def _run(arguments: argparse.Namespace) -> str:
+    from interpose.analysis import crash_text, summary, summary_text
+    from interpose.analysis.crash import crashes
+    from interpose.store.run_process import read_processes
+
+    address = None if arguments.address is None else _parse_address(arguments.address)
+    processes = read_processes(arguments.path, from_knowledge_options(arguments))
+    failures = crashes(processes, address=address)
+    report = summary.summarize(arguments.path, processes)
+    if arguments.json:
+        return json.dumps({**report, "crashes": failures}, indent=2)
+    return "\n".join([*summary_text.render(report), *crash_text.render(failures)])
+
+
+def _parse_address(text: str) -> int:
+    """Runtimes print addresses in hex, some without 0x, and a null one as (nil)."""
+    word = text.strip().rstrip(".,")
+    try:
+        address = 0 if word in ("(nil)", "nil") else int(word, 16)
+    except ValueError:
+        address = -1
+    if not 0 <= address < 1 << 64:
+        raise InputError(f"--address takes a 64-bit address in hex, such as 0x7f605f600000, not {text!r}")
+    return address
