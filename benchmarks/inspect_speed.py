@@ -16,8 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.bed.cache import CACHE, cached, check
-
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "interpose-tests" / "librocsparse"
 PACKAGE = "librocsparse0=5.3.0+dfsg-2"
 TARGET = "gfx90a:xnack-"
 OBJDUMP, READELF = "llvm-objdump-22", "llvm-readelf-22"
@@ -32,9 +31,14 @@ class Cost(NamedTuple):
 Result = tuple[Cost, int]  # and the kernels counted
 
 
-def download(folder: Path) -> None:
-    check("apt-get", "download", PACKAGE, cwd=folder)
-    check("dpkg-deb", "--extract", next(folder.glob("*.deb")), folder)
+def fetch_library() -> Path:
+    unpacked = CACHE / "unpacked"
+    if not unpacked.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        subprocess.run(["apt-get", "download", PACKAGE], cwd=CACHE, check=True, stdout=sys.stderr)
+        subprocess.run(["dpkg-deb", "--extract", next(CACHE.glob("*.deb")), CACHE / "partial"], check=True)
+        (CACHE / "partial").rename(unpacked)
+    return next(unpacked.rglob("librocsparse.so.0.1"))
 
 
 def measure(command: Sequence[str | Path], output: Path) -> Cost:
@@ -81,7 +85,7 @@ def main() -> None:
     repeats = parser.parse_args().repeat
     if not (shutil.which(OBJDUMP) and shutil.which(READELF)):
         sys.exit("this benchmark needs llvm-22: apt-get install llvm-22")
-    library = next(cached("librocsparse", [PACKAGE], download).rglob("librocsparse.so.0.1"))
+    library = fetch_library()
     runs: dict[str, Callable[[Path], Result]] = {
         "`llvm-objdump --offloading`, then `llvm-readelf --notes`": partial(with_llvm, library),
         "`interpose inspect`": partial(with_interpose, library, []),

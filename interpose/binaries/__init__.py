@@ -2,6 +2,7 @@
 
 from interpose.binaries.code import Binary, Image, KernelCode, Parameter, Variable
 from interpose.binaries.files import inspect
+from interpose.binaries.hosts import ascend_socs
 from interpose.binaries.kpack import parse_kpack
 from interpose.binaries.loading import image_size, parse
 from interpose.binaries.names import demangle
@@ -15,6 +16,7 @@ __all__ = [
     "KernelCode",
     "Parameter",
     "Variable",
+    "ascend_socs",
     "demangle",
     "find_description",
     "image_size",

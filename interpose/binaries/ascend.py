@@ -154,9 +154,13 @@ class AscendImage(Image):
         return tuple(layout) if layout and size in (None, SLOT_SIZE * len(layout)) else None
 
 
+def container_soc(section_name: str) -> str:
+    return section_name.removeprefix(CONTAINER_SECTION).partition(".")[0]
+
+
 def ascend_container(section_name: str, span: Span) -> Binary:
     """A section named .ascend.kernel.<soc>.<library>, with up to one image for each kind of core."""
-    soc = section_name.removeprefix(CONTAINER_SECTION).partition(".")[0]
+    soc = container_soc(section_name)
 
     def images() -> Iterator[Image]:
         version, count = span.unpack("<II", 0, "the kernel container's header")

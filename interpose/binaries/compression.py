@@ -1,76 +1,124 @@
 """zlib and zstd streams: their contents, and their length where no header gives it."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
-from interpose.binaries.span import MAX_DECOMPRESSED_SIZE, Span
+from interpose.binaries.span import MAX_IMAGE_SIZE, Span
 
 ZLIB, ZSTD = 0, 1
-_CHUNK = 1 << 24
+_CHUNK_SIZE = 16 << 20
+_CHUNKS_KEPT = 8
 _MAX_ZLIB_RATIO = 1100  # deflate cannot do better than 1032 to 1
 _ZSTD_MAGIC = 0xFD2FB528
 _ZSTD_RUN_BLOCK = 1
 
 
-@dataclass(frozen=True, eq=False)
-class _Stream:
+class _Stream(NamedTuple):
     span: Span
     method: int
     size: int
     md5_prefix: bytes
 
 
+class _Window:
+    """The latest chunks of a stream. Bundles can hold gigabytes, and are read mostly from front to back."""
+
+    def __init__(self, stream: _Stream) -> None:
+        self._stream = stream
+        self._lock = threading.Lock()  # the decompressors release the GIL
+        self._kept: dict[int, bytes] = {}
+        self._source = enumerate(_checked_chunks(stream))
+
+    def read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            starts = range(offset - offset % _CHUNK_SIZE, offset + size, _CHUNK_SIZE)
+            return b"".join(self._chunk(at // _CHUNK_SIZE)[max(0, offset - at) : offset + size - at] for at in starts)
+
+    def _chunk(self, wanted: int) -> bytes:
+        while wanted not in self._kept:
+            step = next(self._source, None) if wanted > max(self._kept, default=-1) else None
+            if step is None:  # it lies behind us, or an earlier read failed
+                self._kept = {}
+                self._source = enumerate(_checked_chunks(self._stream))
+                continue
+            index, chunk = step
+            self._kept[index] = chunk
+            self._kept.pop(index - _CHUNKS_KEPT, None)
+        return self._kept[wanted]
+
+
+_window = lru_cache(maxsize=1)(_Window)  # only the latest: an application uses one target of hundreds of bundles
+
+
 def decompressed(span: Span, method: int, size: int, md5_prefix: bytes = b"") -> Span:
     """The stream's contents, which are decompressed when they are read."""
-    span.limit(0, "the decompressed size", size, MAX_DECOMPRESSED_SIZE)
+    span.limit(0, "the decompressed size", size, MAX_IMAGE_SIZE)
     stream = _Stream(span, method, size, md5_prefix)
     inside = f"the data decompressed from offset {span.start:#x}"
-    return Span(lambda at, count: bytes(_contents(stream)[at : at + count]), size, span.path, inside=inside)
+    return Span(lambda offset, count: _window(stream).read(offset, count), size, span.path, inside=inside)
 
 
 def stream_length(span: Span, method: int, size: int) -> int:
     """The length of the stream that starts the span and holds size bytes. No byte after it is read."""
-    span.limit(0, "the decompressed size", size, MAX_DECOMPRESSED_SIZE)
+    span.limit(0, "the decompressed size", size, MAX_IMAGE_SIZE)
     return _zlib_length(span, size) if method == ZLIB else _zstd_length(span)
 
 
-@lru_cache(maxsize=1)  # only the latest: an application uses one target of each of hundreds of bundles
-def _contents(stream: _Stream) -> memoryview:
-    data = _inflate(stream) if stream.method == ZLIB else _unzstd(stream)
-    if len(data) != stream.size:
-        found = "more" if len(data) > stream.size else f"{len(data):,}"
-        raise stream.span.error(0, f"corrupt compressed data: {stream.size:,} bytes are promised, and it holds {found}")
+def _checked_chunks(stream: _Stream) -> Iterator[bytes]:
+    """The last chunk, which is usually the only one, comes only if size and hash are right."""
+    digest = None
     if stream.md5_prefix:
         import hashlib
 
-        if not hashlib.md5(data, usedforsecurity=False).digest().startswith(stream.md5_prefix):
-            raise stream.span.error(0, "corrupt compressed data: its hash is not the one in its header")
-    return memoryview(data)
+        digest = hashlib.md5(usedforsecurity=False)
+    next_chunk = _zlib_reader(stream.span) if stream.method == ZLIB else _zstd_reader(stream.span)
+    for start in range(0, stream.size, _CHUNK_SIZE):
+        chunk = next_chunk()
+        end = start + len(chunk)
+        if end != min(start + _CHUNK_SIZE, stream.size) or (end == stream.size and next_chunk()):
+            found = "more" if end >= stream.size else f"{end:,}"
+            raise stream.span.error(
+                0, f"corrupt compressed data: {stream.size:,} bytes are promised, and it has {found}"
+            )
+        if digest:
+            digest.update(chunk)
+            if end == stream.size and not digest.digest().startswith(stream.md5_prefix):
+                raise stream.span.error(0, "corrupt compressed data: its hash is not the one in its header")
+        yield chunk
 
 
-def _inflate(stream: _Stream) -> bytes:
+def _zlib_reader(span: Span) -> Callable[[], bytes]:
     import zlib
 
-    try:
-        return zlib.decompressobj().decompress(stream.span.whole(), stream.size + 1)
-    except zlib.error as error:
-        raise stream.span.error(0, f"corrupt zlib data: {error}") from None
+    inflater = zlib.decompressobj()
+    unread = span.whole()
+
+    def next_chunk() -> bytes:
+        nonlocal unread
+        try:
+            chunk = inflater.decompress(unread, _CHUNK_SIZE)
+        except zlib.error as error:
+            raise span.error(0, f"corrupt zlib data: {error}") from None
+        unread = inflater.unconsumed_tail
+        return chunk
+
+    return next_chunk
 
 
-def _unzstd(stream: _Stream) -> bytearray:
+def _zstd_reader(span: Span) -> Callable[[], bytes]:
     import zstandard
 
-    data = bytearray()
-    try:
-        # In pieces, so that memory follows what is there and not what a header promises.
-        reader = zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(stream.span.whole())
-        while len(data) <= stream.size and (piece := reader.read(min(_CHUNK, stream.size + 1 - len(data)))):
-            data += piece
-    except zstandard.ZstdError as error:
-        raise stream.span.error(0, f"corrupt zstd data: {error}") from None
-    return data
+    reader = zstandard.ZstdDecompressor(max_window_size=1 << 31).stream_reader(span.whole())
+
+    def next_chunk() -> bytes:
+        try:
+            return reader.read(_CHUNK_SIZE)
+        except zstandard.ZstdError as error:
+            raise span.error(0, f"corrupt zstd data: {error}") from None
+
+    return next_chunk
 
 
 def _zlib_length(span: Span, size: int) -> int:

@@ -1,7 +1,7 @@
 """The .json that describes an Ascend operator's kernel file: tensor names and dtypes, and how to register it."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from interpose.binaries.ascend_meta import SLOT_SIZE
 from interpose.binaries.code import Parameter
@@ -23,8 +23,7 @@ _DTYPES = {name: name for name in _SAME_IN_NUMPY.split()}
 _DTYPES |= {"float": "float32", "double": "float64", "float8_e8m0": "float8_e8m0fnu"}
 
 
-@dataclass(frozen=True)
-class Description:
+class Description(NamedTuple):
     magic: int | None = None
     cross_core_sync: bool = False
     tensors: tuple[Parameter, ...] = ()  # inputs, then outputs, without offsets

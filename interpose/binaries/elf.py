@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from interpose.binaries.span import MAX_METADATA_SIZE, MAX_RECORDS, Span, align, text
+from interpose.binaries.span import MAX_ENTRIES, MAX_METADATA_SIZE, MAX_RECORDS, Span, align, text
 
 ELF_MAGIC = b"\x7fELF"
 ELF64_LITTLE = ELF_MAGIC + b"\x02\x01"
@@ -120,9 +120,12 @@ class Elf:
         ranges = ranges or [(offset, size) for kind, offset, size in self._segments() if kind == _PT_NOTE]
         areas = [self.span.part(offset, size, "the notes") for offset, size in ranges]
         self.span.limit(0, "the size of the notes", sum(area.size for area in areas), MAX_METADATA_SIZE)
+        count = 0
         for area in areas:
             at = 0
             while at + 12 <= area.size:
+                count += 1
+                area.limit(at, "the note count", count, MAX_ENTRIES)
                 owner_size, size, kind = area.unpack("<III", at, "a note")
                 if not owner_size:  # padding to the end
                     break

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from interpose.binaries.bundles import BUNDLE_MAGIC, CONTAINER_MAGICS, containers
 from interpose.binaries.code import Binary
@@ -24,8 +24,7 @@ _WHEEL_SUFFIXES = (".whl", ".zip")
 OnError = Callable[[InputError], None]
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     """A file on disk or in a wheel, which may hold device code."""
 
     path: Path

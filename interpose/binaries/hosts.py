@@ -1,14 +1,15 @@
 """Device code inside host executables, shared libraries, objects and static archives."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from interpose.binaries.ascend import CONTAINER_SECTION, ascend_container
+from interpose.binaries.ascend import CONTAINER_SECTION, ascend_container, container_soc
 from interpose.binaries.bundles import BUNDLE_MAGIC, containers, hip_images
 from interpose.binaries.code import Binary
 from interpose.binaries.elf import ELF64_LITTLE, EM_AMDGPU, EM_ASCEND, SHT_NOBITS, Elf
 from interpose.binaries.kpack import REFERENCE_SECTION, referenced_binaries
 from interpose.binaries.loading import code_object
-from interpose.binaries.operators import description_after
+from interpose.binaries.operators import EmbeddedDescriptions
 from interpose.binaries.span import Span, align
 
 ARCHIVE_MAGIC = b"!<arch>\n"
@@ -16,8 +17,7 @@ DEVICE_MACHINES = (EM_AMDGPU, EM_ASCEND)
 _BUNDLE_SECTIONS = (".hip_fatbin", ".llvm.offloading")
 _ENTRY_SECTION = BUNDLE_MAGIC.decode()  # -fgpu-rdc objects keep each entry in a section named after its id
 _DATA_SECTIONS = (".rodata", ".data", ".lrodata", ".ldata", ".aicore_binary")
-_SEARCH_WINDOW = 1 << 22
-_ELF_START_SIZE = 20  # up to the machine
+_MACHINE_AT = 18
 _MEMBER_HEADER_SIZE = 60
 
 
@@ -40,6 +40,12 @@ def host_binaries(elf: Elf) -> Iterator[Binary]:
         yield Binary(entries[0][1], "hip", "bundle", lambda: hip_images(entries))
 
 
+def ascend_socs(library: Path) -> list[str]:
+    """The chips that an Ascend C library was built for. Only section names are read, so any library can be asked."""
+    names = [name for name, _ in Elf(Span.of_file(library)).named_sections if name.startswith(CONTAINER_SECTION)]
+    return list(dict.fromkeys(map(container_soc, names)))
+
+
 def archive_members(span: Span) -> Iterator[Span]:
     at = len(ARCHIVE_MAGIC)
     while at < span.size:
@@ -52,18 +58,11 @@ def archive_members(span: Span) -> Iterator[Span]:
 
 def _embedded_code_objects(section: Span) -> Iterator[Binary]:
     """Kernel files kept as arrays of bytes, at any alignment."""
+    descriptions = EmbeddedDescriptions(section)
     end = 0
-    for offset in _device_elf_headers(section):
-        if offset >= end:
+    for offset in section.find(ELF64_LITTLE):
+        machine = int.from_bytes(section.rest(offset).head(_MACHINE_AT + 2)[_MACHINE_AT:], "little")
+        if offset >= end and machine in DEVICE_MACHINES:
             contents = section.part(offset, Elf(section.rest(offset)).size(), "an embedded code object")
             end = offset + contents.size
-            yield code_object(Elf(contents), description_after(contents, section.rest(end)))
-
-
-def _device_elf_headers(section: Span) -> Iterator[int]:
-    for start in range(0, section.size, _SEARCH_WINDOW):
-        window = section.rest(start).head(_SEARCH_WINDOW + _ELF_START_SIZE)
-        at = -1
-        while 0 <= (at := window.find(ELF64_LITTLE, at + 1)) < _SEARCH_WINDOW:
-            if int.from_bytes(window[at + 18 : at + _ELF_START_SIZE], "little") in DEVICE_MACHINES:
-                yield start + at
+            yield code_object(Elf(contents), descriptions.of(contents) if machine == EM_ASCEND else None)

@@ -71,10 +71,8 @@ def _explodes(symbol: str) -> bool:
     if len(symbol) * math.prod(count + 1 for count in uses.values()) < _MAX_DEMANGLED_LENGTH * 16:
         return False
     # Let the references in one at a time, so that each try is at most a few hundred times the last.
-    return any(
-        len(_demangle_short_floats(_without_references_after(symbol, last)) or "") > _MAX_DEMANGLED_LENGTH
-        for last in sorted(uses)
-    )
+    tries = (_demangle_short_floats(_without_references_after(symbol, last)) for last in sorted(uses))
+    return any(name is None or len(name) > _MAX_DEMANGLED_LENGTH for name in tries)
 
 
 def _without_references_after(symbol: str, last: int) -> str:

@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from interpose.binaries.ascend import AscendImage
 from interpose.binaries.code import Image
 from interpose.binaries.names import split_tiling_key
-from interpose.binaries.span import Span, text
+from interpose.binaries.span import MAX_METADATA_SIZE, Span
 from interpose.binaries.targets import ascend_family
 
 _PACKAGE_VARIABLES = ("ASCEND_CUSTOM_OPP_PATH", "ASCEND_OPP_PATH")
 _KERNEL_FOLDERS = [f"{vendor}op_impl/ai_core/tbe/kernel/*" for vendor in ("", "vendors/*/", "built-in/")]
+_FIRST_KEY = b'"binFileName"'
 _LONGEST_EMBEDDED = 1 << 20
+_MOST_EMBEDDED = 1 << 14
 
 
 def description_beside(path: Path) -> Span | None:
@@ -20,21 +25,34 @@ def description_beside(path: Path) -> Span | None:
     beside = path.parent / f"{path.stem}.json"
     if not os.path.isfile(beside):
         return None
-    return Span.of_bytes(beside.read_bytes(), beside)
+    file = Span.of_file(beside)
+    file.limit(0, "the size of a kernel's description", file.size, MAX_METADATA_SIZE)
+    return Span.of_bytes(file.whole(), beside)
 
 
-def description_after(code: Span, following: Span) -> Span | None:
-    """An operator library that embeds a kernel file embeds its description right behind it."""
-    if following.head(1) != b"{":
-        return None
-    import json
+class EmbeddedDescriptions:
+    """An operator library embeds the descriptions along with the kernel files, in no order."""
 
-    document = text(following.head(_LONGEST_EMBEDDED))
-    try:
-        description = document[: json.JSONDecoder().raw_decode(document)[1]].encode()
-    except (ValueError, RecursionError):
-        return None
-    return Span.of_bytes(description, code.path) if _sha256(code.whole()) in description else None
+    def __init__(self, section: Span) -> None:
+        self._section = section
+
+    def of(self, code: Span) -> Span | None:
+        return self._by_sha256.get(_sha256(code.whole()).decode()) if self._by_sha256 else None
+
+    @cached_property
+    def _by_sha256(self) -> dict[str, Span]:
+        import json
+
+        found = {}
+        for key_at in islice(self._section.find(_FIRST_KEY), _MOST_EMBEDDED):
+            before = self._section.rest(max(0, key_at - 16)).head(min(key_at, 16))
+            start = key_at - len(before) + max(0, before.rfind(b"{"))
+            with suppress(ValueError, RecursionError, KeyError, TypeError):  # the word was in some other text
+                # Latin-1 keeps one character for each byte, so that the length is in bytes.
+                following = self._section.rest(start).head(_LONGEST_EMBEDDED).decode("latin-1")
+                document, length = json.JSONDecoder().raw_decode(following)
+                found[document["sha256"]] = self._section.part(start, length, "a kernel's description")
+        return found
 
 
 def find_description(image: Image, folders: Iterable[str | os.PathLike[str]] | None = None) -> Image:

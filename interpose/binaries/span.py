@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from interpose.errors import InputError
 Read = Callable[[int, int], bytes]  # (offset, size) -> bytes
 
 # Limits, each far above any real file.
-MAX_IMAGE_SIZE = 16 << 30
-MAX_DECOMPRESSED_SIZE = 4 << 30
+MAX_IMAGE_SIZE = 16 << 30  # also after decompression
 MAX_METADATA_SIZE = 256 << 20
-MAX_ENTRIES = 4096  # of one bundle or container, and parameters of one kernel
-MAX_RECORDS = 1 << 20  # sections, symbols, notes or kernels of one ELF file
+MAX_ENTRIES = 4096  # entries of one container, notes of one ELF file, or parameters of one kernel
+MAX_RECORDS = 1 << 20  # sections, symbols or kernels of one ELF file
+
+_SEARCH_WINDOW = 4 << 20
 
 
 class FormatError(InputError):
@@ -96,6 +97,14 @@ class Span:
 
     def whole(self) -> bytes:
         return self.head(self.size)
+
+    def find(self, needle: bytes) -> Iterator[int]:
+        """Every offset at which the needle starts."""
+        for start in range(0, self.size, _SEARCH_WINDOW):
+            window = self.rest(start).head(_SEARCH_WINDOW + len(needle) - 1)
+            at = -1
+            while (at := window.find(needle, at + 1)) >= 0:
+                yield start + at
 
     def unpack(self, layout: str, offset: int, what: str) -> tuple[Any, ...]:
         return struct.unpack(layout, self.read(offset, struct.calcsize(layout), what))

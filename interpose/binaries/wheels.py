@@ -21,9 +21,9 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, Runtime
 class Wheel:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.absolute_path = os.path.abspath(path)
         with self._reading(0):
-            self._archive = zipfile.ZipFile(os.path.abspath(path))
-        self._members = {member.filename: member for member in self._archive.infolist() if member.file_size}
+            self._members = {member.filename: member for member in _archive(self).infolist() if member.file_size}
         self.names = sorted(self._members)
 
     def path_of(self, name: str) -> Path:
@@ -33,7 +33,7 @@ class Wheel:
     def open(self, name: str, starts: tuple[bytes, ...] = (b"",)) -> Span:
         """The member's contents, or nothing if it starts in none of these ways."""
         member = self._members[name]
-        with self._reading(member.header_offset), self._archive.open(member) as file:
+        with self._reading(member.header_offset), _archive(self).open(member) as file:
             if not file.read(max(map(len, starts))).startswith(starts):
                 return Span.of_bytes(b"")
         span = Span(lambda at, size: _contents(self, name)[at : at + size], member.file_size, self.path_of(name))
@@ -46,7 +46,7 @@ class Wheel:
 
     def unpack(self, name: str) -> bytes | mmap.mmap:
         member = self._members[name]
-        with self._reading(member.header_offset), self._archive.open(member) as source:
+        with self._reading(member.header_offset), _archive(self).open(member) as source:
             if member.file_size <= _LARGEST_IN_MEMORY:
                 return source.read()
             with tempfile.TemporaryFile() as copy:
@@ -60,6 +60,11 @@ class Wheel:
             yield
         except _ZIP_ERRORS as error:
             raise FormatError(self._path, max(0, offset), f"cannot unpack the wheel: {error}") from None
+
+
+@lru_cache(maxsize=1)  # a folder can hold more wheels than a process may keep open
+def _archive(wheel: Wheel) -> zipfile.ZipFile:
+    return zipfile.ZipFile(wheel.absolute_path)
 
 
 @lru_cache(maxsize=2)  # a kernel file and its description
