@@ -116,6 +116,13 @@ def test_host_files_with_a_bundle_from_each_compiler(link, tmp_path):
     assert [output.read_bytes()[binary.offset :][:4] for binary in binaries] == [b"__CL", b"CCOB", b"__CL"]
 
 
+@pytest.mark.parametrize("padding", [3, (4 << 20) - 2])  # the second lies across two reads
+def test_code_object_in_an_array_of_bytes(padding, tmp_path):
+    array = bytes(padding) + samples.code_object() + b"\x7fELF\2\1"
+    found = images_in(samples.host_object(tmp_path, {".rodata.code": array}))
+    assert [(image.target, image.data) for image in found] == [("gfx906", samples.code_object())]
+
+
 def test_a_magic_inside_an_entry_starts_no_bundle(tmp_path):
     outer = samples.bundle({"hip-amdgcn-amd-amdhsa--gfx906": samples.code_object() + samples.bundle_of("gfx908")})
     assert [binary.targets for binary in inspect(samples.host_object(tmp_path, {".hip_fatbin": outer}))] == [
