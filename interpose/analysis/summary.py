@@ -16,7 +16,7 @@ _NEAREST_SHOWN = 5
 
 
 def summarize(path: Path, processes: Sequence[Process]) -> dict[str, Any]:
-    launches = {process: _launches_by_kernel(process) for process in processes}
+    launches = {process: launches_by_kernel(process) for process in processes}
     counts: Counter[str] = Counter()
     for process in processes:
         for event in process.events["counts"][-1:]:
@@ -78,7 +78,7 @@ def _unmatched_hooks(processes: Sequence[Process]) -> list[dict[str, Any]]:
     return entries + [{"hook": name, "pattern": None, "nearest": []} for name in sorted(idle)]
 
 
-def _launches_by_kernel(process: Process) -> Counter[StoredKernel]:
+def launches_by_kernel(process: Process) -> Counter[StoredKernel]:
     """Kernels that were only captured are there too, with no launch."""
     launches = Counter(dict.fromkeys(process.kernels.values(), 0))
     for number, count in process.counters.items():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.errors import InputError
-from interpose.store.opening import is_dump
+from interpose.store.dump import Dump, is_dump
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _dump(arguments: argparse.Namespace) -> str:
     from interpose.analysis import dump_report
-    from interpose.store.dump import Dump
 
     if arguments.address is not None:
         raise InputError(f"--address needs a run's allocation table, and {arguments.path} is a dump")

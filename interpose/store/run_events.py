@@ -57,8 +57,10 @@ _EVENTS: dict[str, dict[str, Any]] = {
 def conforms(value: Any, shape: Any) -> bool:
     if shape is None:
         return value is None
+    if shape is int:
+        return isinstance(value, int) and abs(value) < 1 << 64
     if isinstance(shape, type):
-        return isinstance(value, shape) and (shape is not int or abs(value) < 1 << 64)
+        return isinstance(value, shape)
     if isinstance(shape, tuple):
         return any(conforms(value, alternative) for alternative in shape)
     if isinstance(shape, list):

@@ -82,6 +82,10 @@ class Lane:
         counters = memoryview(data + bytes(-len(data) % 8)).cast("Q")
         return {kernel: count for kernel, count in enumerate(counters) if count}
 
+    def lacks_start(self) -> bool:
+        first = next(self._chunks(ring_only=False), None)
+        return first is not None and _CHUNK.unpack_from(first)[0] != 1
+
     def has_failed_call(self) -> bool:
         """Whether a call in the ring returned an error. Much quicker than `records`."""
         statuses = {HEAD.unpack_from(data)[-2] for _, _, data in self._raw_records(ring_only=True)}

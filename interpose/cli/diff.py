@@ -1,0 +1,38 @@
+"""interpose diff: the first difference between two runs, or all between two dumps."""
+
+import argparse
+import json
+from pathlib import Path
+
+from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.errors import InputError
+from interpose.store.dump import Dump, is_dump
+from interpose.store.run_process import read_processes
+
+DIFFERS = 1
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("a", type=Path, metavar="A", help="a run or a dump")
+    parser.add_argument("b", type=Path, metavar="B", help="another of the same kind")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_knowledge_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    a, b, entries = arguments.a, arguments.b, from_knowledge_options(arguments)
+    if is_dump(a) and is_dump(b):
+        from interpose.analysis import dump_diff
+
+        report, render = dump_diff.compare(Dump(a), Dump(b), entries), dump_diff.render
+    elif is_dump(a) or is_dump(b):
+        dump, other = (a, b) if is_dump(a) else (b, a)
+        problem = f"{other} is not" if other.exists() else f"there is no {other}"
+        raise InputError(f"diff takes two runs or two dumps: {dump} is a dump, and {problem}")
+    else:
+        from interpose.analysis import run_diff
+
+        report = run_diff.compare(read_processes(a, entries), read_processes(b, entries), entries)
+        render = run_diff.render
+    print(json.dumps(report, indent=2) if arguments.json else render(report))
+    return 0 if report["equal"] else DIFFERS
