@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from bisect import insort
 from collections.abc import Sequence
 from typing import Any
 
@@ -72,8 +73,11 @@ class _Inquiry:
             timeouts = (call for call in failures if error_codes.is_timeout(self._runtime(call), call.status))
             self._errors = [call for call in timeouts if self._still_stands(call)]
         self._named = self._failed_task()
-        if self._named and self._named not in self._suspects:
-            self._suspects = sorted([*self._suspects, self._named], key=lambda launch: launch.record.time)
+        # A call that runs a graph to its end returns that graph's own failure.
+        failed = [launch for launch in self._launches if launch.is_graph and _as_wait(launch) in self._errors[:1]]
+        for launch in filter(None, [self._named, *failed]):
+            if launch not in self._suspects:
+                insort(self._suspects, launch, key=lambda suspect: suspect.record.time)
 
     def _runtime(self, call: Wait) -> str:
         return self._process.runtime_of(call.call)

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from interpose.analysis import launch_diff
 from interpose.analysis.launch_diff import Difference
 from interpose.analysis.run_alignment import Alignment, Pair, pair_processes
+from interpose.errors import InputError
+from interpose.store.dump import Dump
 from interpose.store.run_events import conforms
 from interpose.store.run_launch import StoredLaunch
 from interpose.store.run_process import Process
@@ -85,7 +87,9 @@ def _compare_launches(
             tilings = bytes.fromhex(one["tiling"]), bytes.fromhex(other["tiling"])
     elif first in ours.dumps and second in theirs.dumps:
         buffers = _compare_dumps(ours.dumps[first], theirs.dumps[second], entries)
-    return launch_diff.compare(a, b, tilings) + (buffers.differences if buffers else []), buffers
+    differences = launch_diff.compare(a, b, tilings)
+    named = {difference.what for difference in differences}
+    return differences + [each for each in (buffers.differences if buffers else ()) if each.what not in named], buffers
 
 
 def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> _Buffers:
@@ -112,7 +116,27 @@ def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -
 
 
 def _compare_dumps(a: Path, b: Path, entries: Sequence[KernelEntry]) -> _Buffers | None:
-    return None
+    """None if a dump is damaged, which `diff` of the two dumps explains."""
+    from interpose.analysis import dump_diff
+
+    try:
+        one, other = Dump(a), Dump(b)
+        report = dump_diff.compare(one, other, entries)
+    except InputError:
+        return None
+    equal = {(buffer["name"], buffer["moment"]): buffer["equal"] for buffer in report["buffers"]}
+    differences = [
+        Difference("tiling", entry["name"], str(entry["a"]), str(entry["b"]))
+        for entry in report["differences"]
+        if re.match(r"tiling[.\[]", entry["name"])
+    ]
+    for (name, moment), same in equal.items():
+        if not same and not equal.get((name, "after")):
+            differences.append(Difference("input" if moment == "before" else "output", name))
+    complete = not report["notes"] and all((name, "after") in equal for name, _ in equal) and bool(equal)
+    sources = {buffer["size_source"] for dump in (one, other) for buffer in dump.manifest["buffers"]}
+    found = any(difference.what != "tiling" for difference in differences)
+    return _Buffers(differences, complete, not found or "allocation" not in sources)
 
 
 def _difference_json(

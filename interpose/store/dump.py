@@ -84,3 +84,8 @@ class Dump:
 
     def __repr__(self) -> str:
         return f"<Dump of {self._folder.manifest.name!r} in {self.path}>"
+
+
+def folder_of(dump: Dump) -> DumpFolder:
+    """The rest of the reader, which is not public."""
+    return dump._folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -33,6 +34,12 @@ class DumpFolder:
         self._trusted = trusted
         self._checked: dict[str, Path] = {}
         self._regions = sorted((region for region in manifest.buffers if region.size), key=lambda region: region.end)
+
+    def with_manifest(self, manifest: Manifest) -> DumpFolder:
+        """The same files and buffers, described otherwise."""
+        other = copy.copy(self)
+        other.manifest = manifest
+        return other
 
     def file(self, name: str) -> Path:
         if name not in self._checked:

@@ -259,7 +259,9 @@ class PendingDump:
             for entry in inputs:
                 if entry.size:
                     self._store(entry.file, entry.read, entry.size)
-            self._store_bytes(launcher_files.CONFIG, launcher_files.kernel_config(manifest, inputs))
+            self._store_bytes(
+                launcher_files.CONFIG, launcher_files.kernel_config(manifest, inputs, self._launch.kernel.image)
+            )
         except NoRoom:
             manifest.launcher_warnings = []
             manifest.left_out.append("kernel_config.bin and its input files: past --max-size")

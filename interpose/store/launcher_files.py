@@ -5,19 +5,22 @@ from __future__ import annotations
 import json
 import struct
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.model.record import HAS_TILING, ArgumentBlock
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.cann.abi import MAGICS
+from interpose.runtimes.cann.replaying import magic_for
 from interpose.store.contents import Read
 from interpose.store.dump_folder import DumpFolder, file_inside
 from interpose.store.manifest import Hex, Manifest, Pointer, Region, Tiling
 from interpose.store.naming import slot_names
 
+if TYPE_CHECKING:
+    from interpose.binaries import Image
+
 CONFIG = "kernel_config.bin"
 TILING = "input_tiling.bin"
-MAGIC_NAMES = {magic: name for name, magic in MAGICS.items()}
 _EMPTY = "n"
 _WORKSPACE_EXTRA = 16 << 20
 _MADE_UP_SPACING = 1 << 40
@@ -53,8 +56,8 @@ def inputs_of(dump: DumpFolder) -> tuple[list[Input], list[str]]:
         if problem:
             lost.setdefault(problem, []).append(name)
     warnings = [f"{problem} ({', '.join(names)})" for problem, names in lost.items()]
-    if manifest.magic not in MAGIC_NAMES:
-        warnings.append(f"the binary's magic is unknown, so {MAGIC_NAMES[magic_of(manifest)]} is assumed")
+    if manifest.magic not in MAGICS.values():
+        warnings.append("the binary's magic is unknown, so it is guessed")
     if manifest.tiling_key is not None and not manifest.tiling and not _through_acl(manifest):
         warnings.append("the launcher cannot pass a tiling key without tiling data")
     return inputs, warnings
@@ -86,11 +89,11 @@ def _through_acl(manifest: Manifest) -> bool:
     return manifest.call.startswith("acl")
 
 
-def magic_of(manifest: Manifest) -> int:
-    return manifest.magic if manifest.magic in MAGIC_NAMES and manifest.magic else MAGICS["RT_DEV_BINARY_MAGIC_ELF"]
+def magic_name(magic: int | None) -> str:
+    return next((name for name, known in MAGICS.items() if known == magic), "RT_DEV_BINARY_MAGIC_ELF")
 
 
-def kernel_config(manifest: Manifest, inputs: list[Input]) -> bytes:
+def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) -> bytes:
     """Every value is a string, and a key that the launcher does not know can make it reorder the arguments."""
     config = {
         "bin_path": manifest.code,
@@ -100,7 +103,7 @@ def kernel_config(manifest: Manifest, inputs: list[Input]) -> bytes:
         "input_path": ";".join(entry.file if entry.size else _EMPTY for entry in inputs) or _EMPTY,
         "input_size": ";".join(str(entry.size) for entry in inputs) or "0",
         "kernel_name": manifest.kernel,
-        "magic": MAGIC_NAMES[magic_of(manifest)],
+        "magic": magic_name(magic_for(image, manifest.kernel, manifest.magic)),
         "old_mode": "0" if _through_acl(manifest) else "1",
     }
     if manifest.tiling:

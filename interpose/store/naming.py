@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from interpose.model.formatting import labelled
 from interpose.model.slots import Slot
 from interpose.store.manifest import Manifest
 
@@ -10,16 +11,11 @@ _LONGEST_PATH = 100  # a linked list would otherwise give names as long as itsel
 
 
 def slot_names(slots: Sequence[Slot]) -> list[str]:
-    """The declared name, else args[position]; for a hidden slot, its role. No two are the same."""
-    names: list[str] = []
-    position = 0
-    for slot in slots:
-        name = (slot.name or slot.kind) if slot.hidden else slot.name
-        if not name or name in names or name == "word":
-            name = f"hidden+{slot.offset}" if slot.hidden else f"args[{position}]"
-        names.append(name)
-        position += not slot.hidden
-    return names
+    """The names that traces print, with no two the same."""
+    names: dict[str, None] = {}
+    for name, slot in labelled(slots):
+        names[f"{name}@{slot.offset}@{len(names)}" if name in names else name] = None
+    return list(names)
 
 
 def pointer_names(manifest: Manifest) -> list[str]:

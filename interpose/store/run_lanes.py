@@ -97,6 +97,8 @@ class Lane:
         for kind, thread, data in self._raw_records(ring_only):
             if kind == _WAIT:
                 _, _, flags, call, device, time, stream, status, _ = HEAD.unpack_from(data)
+                if status and held:  # a wait for an event has the event's time, but its failure showed only now
+                    time = max(time, held.asked.time)
                 yield Wait(thread, call, device, time, None if flags & _WHOLE_DEVICE else stream, status)
             elif (launch := decode_launch(data)) is None:
                 self.damaged = True

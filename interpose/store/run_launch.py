@@ -64,7 +64,9 @@ class StoredLaunch(NamedTuple):
 
     @property
     def as_sent(self) -> StoredLaunch:
-        return self._replace(record=self.sent._replace(time=self.record.time), sent=None) if self.sent else self
+        if self.sent is None:
+            return self
+        return self._replace(record=self.sent._replace(time=self.record.time, status=self.record.status), sent=None)
 
     @property
     def block(self) -> ArgumentBlock:

@@ -59,6 +59,21 @@ def test_work_after_the_failure_is_no_suspect_and_later_waits_clear_nobody(tmp_p
     assert "AI Core exception" in report["errors"][0]["explanation"]
 
 
+def test_a_failed_wait_for_an_unknown_event_still_has_suspects(tmp_path):
+    process = ProcessWriter(tmp_path)
+    process.launch(process.kernel("k"))
+    process.time = -10
+    process.wait(0, status=700)
+    assert unfinished(report_of(process)) == [0]
+
+
+def test_a_graph_whose_own_call_fails_on_the_device_is_a_suspect(tmp_path):
+    process = ProcessWriter(tmp_path, runtime="cann")
+    graph = process.graph(process.launch(process.kernel("k"), flags=CAPTURED))
+    process.launch(graph, flags=NO_ARGUMENTS, status=507011)
+    assert unfinished(report_of(process)) == [1]
+
+
 def test_sync_names_a_culprit_only_if_one_launch_was_in_flight(tmp_path):
     for threads, culprit in ((1, {"index": 0, "known_by": "sync", "member": None}), (2, None)):
         process = ProcessWriter(tmp_path / str(threads), sync=True)

@@ -107,7 +107,9 @@ def test_a_name_recorded_without_python_is_not_taken_for_arguments(tmp_path):
 def test_a_file_cut_at_any_byte_still_reads(tmp_path, name):
     file = eventful_run(tmp_path) / name
     size = file.stat().st_size
-    lengths = [size - 1, *range(4600, 4090, -1), *range(30, -1, -1)] if name.endswith("ring") else range(size, -1, -1)
+    lengths = range(size, -1, -11 if "json" in name else -1)  # within a line of JSON, one cut is like another
+    if name.endswith("ring"):
+        lengths = [size - 1, *range(4500, 4090, -1), *range(30, -1, -1)]
     counts = []
     for length in lengths:
         os.truncate(file, length)

@@ -1,0 +1,63 @@
+"""What it takes to launch a dumped kernel again, in a replay or in an exported program."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from interpose import binaries
+from interpose.errors import InputError
+from interpose.runtimes.replaying import Request
+from interpose.store.dump_folder import DumpFolder
+from interpose.store.manifest import Manifest
+from interpose.store.naming import buffer_names
+
+ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
+#: In allocations up to this size, memory that was not saved is zeroed. In a pool that would take too long.
+LARGEST_ZEROED = 64 << 20
+
+
+class Original(NamedTuple):
+    """An allocation or a device variable of the application."""
+
+    name: str
+    address: int
+    size: int
+    variable: str | None
+    saved_whole: bool
+
+
+def check_complete(dump: DumpFolder) -> None:
+    manifest = dump.manifest
+    unsaved = any(region.truncated and not region.before for region in manifest.buffers)
+    if not manifest.has_inputs or unsaved or not manifest.code:
+        raise InputError(f"the dump {dump.path} is incomplete; it lacks {'; '.join(manifest.left_out) or 'its inputs'}")
+    if manifest.target == "aicpu" or "Aicpu" in manifest.call or "CpuKernel" in manifest.call:
+        raise InputError(f"{manifest.name} is an AI CPU kernel, which cannot be launched apart from its framework")
+    dump.check_files()
+
+
+def originals(manifest: Manifest) -> list[Original]:
+    found: dict[int, Original] = {}
+    for region, name in zip(manifest.buffers, buffer_names(manifest), strict=True):
+        whole = region.size == region.allocation_size and region.before is not None
+        original = Original(name, region.allocation_address, region.allocation_size, region.variable, whole)
+        if found.setdefault(original.address, original).size != original.size:
+            raise InputError(f"the manifest gives two sizes for the allocation at {original.address:#x}")
+    return list(found.values())
+
+
+def dumped_image(dump: DumpFolder) -> binaries.Image:
+    return binaries.parse(dump.code()).images[0]
+
+
+def request(manifest: Manifest) -> Request:
+    identity = (manifest.call, manifest.kernel, manifest.tiling_key, manifest.magic)
+    return Request(*identity, manifest.grid, manifest.work_items, manifest.block, manifest.shared_memory)
+
+
+def runtime_slots(manifest: Manifest) -> dict[int, str]:
+    """The kind of each hidden slot that the new process must fill, by offset. An overflow slot that leads to an
+    ordinary allocation is relocated like any pointer."""
+    relocated = {pointer.offset for pointer in manifest.pointers if pointer.holder is None}
+    wanted = (slot for slot in manifest.parameters if slot.kind in ("ffts", "overflow") and slot.size == 8)
+    return {slot.offset: slot.kind for slot in wanted if slot.offset not in relocated}

@@ -1,0 +1,56 @@
+"""interpose replay: launch a dumped kernel again and compare its outputs."""
+
+import argparse
+import json
+import math
+from pathlib import Path
+
+from interpose.config import Config
+from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.errors import InputError
+
+_DIFFERS, _FAULTED = 1, 3
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dump", type=Path, metavar="DUMP", help="a dump's folder, or one that MindStudio wrote")
+    parser.add_argument("--code", type=Path, metavar="FILE", help="launch the kernel from this build instead")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="ARG=VALUE|@FILE",
+        help="change an argument, a field (tiling.length=64) or a buffer's contents (x=@x.npy); repeatable",
+    )
+    parser.add_argument("--rtol", type=float, default=0.0, metavar="R", help="relative tolerance (default: exact)")
+    parser.add_argument("--atol", type=float, default=0.0, metavar="A", help="absolute tolerance (default: exact)")
+    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="launch N times, and time the launches")
+    parser.add_argument(
+        "--wait-timeout",
+        type=float,
+        default=Config().wait_timeout,
+        metavar="SECONDS",
+        help="call the kernel hung after this long (default: %(default)g)",
+    )
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_knowledge_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from interpose.analysis import replay
+    from interpose.analysis.comparison import Tolerance
+    from interpose.analysis.dump_knowledge import informed
+    from interpose.analysis.replay_edits import Edits
+    from interpose.analysis.replay_session import Plan
+    from interpose.store.dump import Dump
+
+    for name in ("rtol", "atol", "wait_timeout"):
+        if not 0 <= getattr(arguments, name) < math.inf:
+            raise InputError(f"--{name.replace('_', '-')} takes a number of 0 or more")
+    if arguments.repeat < 1:
+        raise InputError("--repeat takes a number of 1 or more")
+    dump = informed(Dump(arguments.dump), from_knowledge_options(arguments))
+    edits, tolerance = Edits(dump.manifest, arguments.set), Tolerance(arguments.rtol, arguments.atol)
+    report = replay.replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, arguments.wait_timeout))
+    print(json.dumps(report, indent=2) if arguments.json else replay.render(report))
+    return _FAULTED if report["fault"] else _DIFFERS if report["equal"] is False else 0

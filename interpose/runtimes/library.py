@@ -1,0 +1,60 @@
+"""Loads a vendor's runtime into our own process, for commands that use a device."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from interpose.errors import InputError
+from interpose.runtimes.device import as_word
+
+_NAMES = {
+    "hip": ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"),
+    "cann": ("libruntime.so",),
+}
+_HOMES = {
+    "hip": ("ROCM_PATH", "/opt/rocm", "lib"),
+    "cann": ("ASCEND_HOME_PATH", "/usr/local/Ascend/ascend-toolkit/latest", "lib64"),
+}
+_FIXES = {"hip": "install ROCm, or set ROCM_PATH", "cann": "install CANN and source its set_env.sh"}
+
+
+class Library:
+    """A `Caller`. Every parameter of the calls that we make is an integer or a pointer, so each goes as a word."""
+
+    def __init__(self, runtime: str) -> None:
+        problems = []
+        for candidate in _candidates(runtime):
+            try:
+                self._library = ctypes.CDLL(candidate, ctypes.RTLD_GLOBAL)
+                return
+            except OSError as error:
+                problems.append(error)
+        raise InputError(f"cannot load the {runtime.upper()} runtime ({problems[0]}): {_FIXES[runtime]}")
+
+    def has(self, name: str) -> bool:
+        return hasattr(self._library, name)
+
+    def __call__(self, name: str, *arguments: Any) -> int:
+        if not self.has(name):
+            raise InputError(f"{self._library._name} has no {name}: use a newer runtime")
+        return int(getattr(self._library, name)(*(ctypes.c_uint64(as_word(argument)) for argument in arguments)))
+
+
+def _candidates(runtime: str) -> Iterator[str]:
+    """What the user's variables name comes first, whatever its version; then the system's; then the usual place."""
+    variable, default_home, subfolder = _HOMES[runtime]
+    chosen = [Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
+    if home := os.environ.get(variable):
+        chosen.append(Path(home, subfolder))
+
+    def found_in(folders: list[Path]) -> Iterator[str]:
+        paths = (folder.absolute() / name for folder in folders for name in _NAMES[runtime])
+        return (str(path) for path in paths if os.path.exists(path))
+
+    yield from found_in(chosen)
+    yield from _NAMES[runtime]
+    yield from found_in([Path(default_home, subfolder)])

@@ -1,0 +1,34 @@
+// Which binary and name stand behind each handle. interpose/runtimes/shim.py mirrors the leading fields of both.
+#pragma once
+
+#include "thread.h"
+
+struct binary {
+    uint64_t id;      // never reused, unlike handles
+    const void *data; // a fat binary's wrapper, our copy of CANN code, or the caller's own during a HIP load
+    uint64_t size;
+    const void *origin; // an address in the library that the code came from
+    char *path;
+    void *handle;
+    uint32_t runtime, form, magic;
+
+    struct source *sources, *variables;
+    bool seen_by_python;
+};
+
+// A function handle, a host symbol, or a device variable's host symbol.
+struct source {
+    const char *name; // null for the binary's first kernel, or with `by_key`
+    uint64_t key;
+    uint32_t by_key;
+
+    struct binary *binary; // null if we did not see it load
+    const void *handle;
+    struct source *next;
+    char own_name[];
+};
+
+struct visit;
+// Fills in `binary` and `source`, where they are known.
+void find_code(const struct call *call, struct visit *visit);
+const void *host_variable(const struct binary *binary, const char *name);

@@ -1,0 +1,69 @@
+#include "devices.h"
+
+#include "agent.h"
+#include "files.h"
+#include "routes.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+int ask_for_device(struct thread *thread, enum runtime runtime) {
+    __auto_type get_device = runtime == HIP ? RUNTIME_FUNCTION(hipGetDevice) : RUNTIME_FUNCTION(rtGetDevice);
+    int32_t device;
+    if (get_device && get_device((word)&device, 0, 0, 0, 0, 0) == 0)
+        thread->device[runtime] = device;
+    return thread->device[runtime];
+}
+
+word on_device_change(struct thread *thread, struct call *call) {
+    thread->device[call->entry->runtime] = DEVICE_UNKNOWN;
+    return forward(thread, call);
+}
+
+struct hsa_event {
+    uint32_t type;
+    uint64_t agent, address;
+    uint32_t reason;
+};
+
+static int32_t record_hip_fault(const struct hsa_event *event, void *unused) {
+    (void)unused;
+    enum { MEMORY_FAULT = 0, NOT_HANDLED = 0x1000 };
+    if (event->type == MEMORY_FAULT && agent_is_open) {
+        char fields[128];
+        snprintf(fields, sizeof fields, ", \"runtime\": \"hip\", \"address\": \"0x%" PRIx64 "\", \"reason\": %u",
+                 event->address, event->reason);
+        append_event("fault", fields);
+    }
+    return NOT_HANDLED; // success would tell ROCr to carry on
+}
+
+struct cann_exception {
+    uint32_t task, stream, thread, device, code;
+};
+
+static void record_cann_fault(const struct cann_exception *exception) {
+    if (!exception || !agent_is_open)
+        return;
+    char fields[192];
+    snprintf(fields, sizeof fields,
+             ", \"runtime\": \"cann\", \"task\": %u, \"task_stream\": %u, \"device\": %u, \"code\": %u",
+             exception->task, exception->stream, exception->device, exception->code);
+    append_event("fault", fields);
+}
+
+// Both runtimes keep a list of such callbacks, so the application's own still run.
+void watch_for_faults(enum runtime runtime) {
+    static atomic_bool watching[RUNTIME_COUNT];
+    if (atomic_exchange(&watching[runtime], true))
+        return;
+    if (runtime == HIP) {
+        __auto_type add_handler = RUNTIME_FUNCTION(hsa_amd_register_system_event_handler);
+        if (add_handler)
+            add_handler((word)record_hip_fault, 0, 0, 0, 0, 0);
+    } else {
+        __auto_type add_callback = RUNTIME_FUNCTION(rtRegTaskFailCallbackByModule);
+        if (add_callback)
+            add_callback((word) "interpose", (word)record_cann_fault, 0, 0, 0, 0);
+    }
+}

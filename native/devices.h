@@ -1,0 +1,14 @@
+// Each thread's current device, and the faults that devices report.
+#pragma once
+
+#include "thread.h"
+
+int ask_for_device(struct thread *thread, enum runtime runtime);
+
+// Call it only right before a launch or right after a successful call, where asking cannot change the last error.
+static inline int current_device(struct thread *thread, enum runtime runtime) {
+    return thread->device[runtime] != DEVICE_UNKNOWN ? thread->device[runtime] : ask_for_device(thread, runtime);
+}
+
+// Once the runtime has started.
+void watch_for_faults(enum runtime runtime);

@@ -1,0 +1,80 @@
+#include "graphs.h"
+
+#include "agent.h"
+#include "routes.h"
+
+enum { HIP_CAPTURE_INVALIDATED = 901, HIP_LEGACY_STREAM = 1 };
+
+atomic_int graphs_being_built;
+// CANN streams that are bound to a model or are updating a task group.
+static struct map diverted_streams;
+
+word on_begin_capture(struct thread *thread, struct call *call) {
+    graphs_being_built++;
+    word result = forward(thread, call);
+    if (status_of(result) != 0)
+        graphs_being_built--;
+    return result;
+}
+
+// After other errors the capture may go on. Counting too high only costs a question per launch.
+word on_end_capture(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) == 0 || status_of(result) == HIP_CAPTURE_INVALIDATED)
+        graphs_being_built--;
+    return result;
+}
+
+static word tell_python(struct thread *thread, struct call *call, word result) {
+    if (status_of(result) == 0 && call->entry->form && agent_ready(thread))
+        agent_visit_rarely(thread, agent.graph_change, &(struct visit){.call = call}, NULL);
+    return result;
+}
+
+// Diverts `stream` to `graph` or, without one, ends that.
+word on_divert_stream(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) == 0) {
+        lock_tables();
+        graphs_being_built -= map_remove(&diverted_streams, call->stream, 0) != NULL;
+        graphs_being_built += call->graph && map_put(&diverted_streams, call->stream, 0, call->graph);
+        unlock_tables();
+    }
+    return tell_python(thread, call, result);
+}
+
+// A destroyed model lets go of its streams.
+static void release_streams_of(const void *graph) {
+    lock_tables();
+    for (size_t i = 0; i < diverted_streams.capacity; i++)
+        while (graph && diverted_streams.slots[i].value == graph) {
+            map_remove(&diverted_streams, diverted_streams.slots[i].key, 0);
+            graphs_being_built--;
+        }
+    unlock_tables();
+}
+
+word on_graph_change(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (call->entry->form == GRAPH_DESTROY && status_of(result) == 0)
+        release_streams_of(call->graph);
+    return tell_python(thread, call, result);
+}
+
+bool find_capturing_graph(struct call *call) {
+    word stream = (word)stream_of(call);
+    int32_t state = 0;
+    if (call->entry->runtime == HIP) {
+        // The default streams cannot be captured, and asking about them during a capture is an error.
+        __auto_type ask = stream > HIP_LEGACY_STREAM ? RUNTIME_FUNCTION(hipStreamGetCaptureInfo_v2) : NULL;
+        word id, nodes, node_count;
+        return ask && ask(stream, (word)&state, (word)&id, (word)&call->graph, (word)&nodes, (word)&node_count) == 0 &&
+               state != 0;
+    }
+    lock_tables();
+    call->graph = map_get(&diverted_streams, call->stream, 0);
+    bool capture_in_progress = (size_t)graphs_being_built > diverted_streams.count;
+    unlock_tables();
+    __auto_type ask = stream && capture_in_progress ? RUNTIME_FUNCTION(rtStreamGetCaptureInfo) : NULL;
+    return call->graph || (ask && ask(stream, (word)&state, (word)&call->graph, 0, 0, 0) == 0 && state != 0);
+}

@@ -1,0 +1,196 @@
+#include "launch.h"
+
+#include "code.h"
+#include "devices.h"
+#include "files.h"
+#include "graphs.h"
+#include "log.h"
+#include "routes.h"
+
+#include <string.h>
+
+static _Atomic uint64_t plans_generation;
+
+void forget_plans(void) {
+    plans_generation++;
+}
+
+static void fill_visit(struct thread *thread, struct call *call, struct visit *visit) {
+    *visit = (struct visit){.call = call,
+                            .device = thread->device[call->entry->runtime],
+                            .size_words = thread->size_words,
+                            .dfx_words = thread->dfx_words,
+                            .dfx_word_count = thread->dfx_word_count,
+                            .dfx_index = thread->dfx_index};
+}
+
+static size_t padded(size_t size) {
+    return (size + 7) & ~(size_t)7;
+}
+
+// CANN launches leave out the dimensions that they do not have.
+static void store_dimensions(uint32_t stored[3], struct dim3 given, bool default_to_one) {
+    bool absent = default_to_one && !given.y;
+    stored[0] = given.x;
+    stored[1] = absent ? 1 : given.y;
+    stored[2] = absent ? 1 : given.z;
+}
+
+// The record is not yet visible to readers, and has no index.
+static struct launch_record *write_record(struct thread *thread, const struct call *call, uint32_t kernel,
+                                          const struct arguments *arguments) {
+    const struct entry *entry = call->entry;
+    size_t address_size = arguments->flags & LAUNCH_ARGUMENTS_DEVICE ? 8 : 0;
+    size_t kept = !arguments->data ? 0 : arguments->size < LOG_ARGUMENT_LIMIT ? arguments->size : LOG_ARGUMENT_LIMIT;
+    size_t patch_count = arguments->patch_count < LOG_PATCH_LIMIT ? arguments->patch_count : LOG_PATCH_LIMIT;
+    size_t size = sizeof(struct launch_record) + address_size + padded(kept) + patch_count * sizeof(struct patch);
+    struct launch_record *record = log_reserve(thread, size);
+    if (!record)
+        return NULL;
+
+    record->head = (struct record){.words = size / 8,
+                                   .type = RECORD_LAUNCH,
+                                   .flags = arguments->flags | (arguments->data ? 0 : LAUNCH_ARGUMENTS_UNKNOWN) |
+                                            (entry->form & WORK_ITEMS ? LAUNCH_WORK_ITEMS : 0),
+                                   .call = entry - entries,
+                                   .device = thread->device[entry->runtime],
+                                   .time = now(),
+                                   .stream = (word)stream_of(call),
+                                   .status = STATUS_NOT_RETURNED};
+    record->kernel = kernel;
+    record->shared_memory = call->shared_memory;
+    bool is_cann = entry->runtime == CANN;
+    store_dimensions(record->grid, call->grid, is_cann);
+    store_dimensions(record->block, is_cann && !call->block.x ? (struct dim3){1, 1, 1} : call->block, false);
+    record->argument_size = arguments->size;
+    record->patch_count = patch_count;
+    record->task_stream = 0;
+
+    uint64_t *payload = (uint64_t *)(record + 1);
+    if (address_size)
+        *payload++ = arguments->device_address;
+    if (kept) {
+        payload[(kept - 1) / 8] = 0;
+        memcpy(payload, arguments->data, kept);
+    }
+    if (patch_count)
+        memcpy(payload + padded(kept) / 8, arguments->patches, patch_count * sizeof(struct patch));
+    return record;
+}
+
+// `name` is set for the record's sake if Python is out of reach.
+__attribute__((noinline)) static struct plan *ask_for_plan(struct thread *thread, struct call *call,
+                                                           const char **name) {
+    struct visit visit;
+    fill_visit(thread, call, &visit);
+    if ((call->entry->form & VARIETY) != ARGS_GRAPH && !(call->entry->form & BY_NAME))
+        find_code(call, &visit);
+    *name = call->name ? call->name : visit.source && visit.source->name ? visit.source->name : "";
+    if (visit.device != DEVICE_UNKNOWN)
+        watch_for_faults(call->entry->runtime);
+
+    // Where a binary does not describe its parameters, the first launch's arguments help to.
+    struct arguments arguments = find_arguments(thread, call, NULL);
+    struct launch_record *draft = write_record(thread, call, 0, &arguments);
+    if (draft)
+        agent_visit_rarely(thread, agent.plan, &visit, &draft->head);
+    if (visit.plan)
+        map_put(&thread->plans, call->function, call->key, visit.plan);
+    return visit.plan;
+}
+
+static struct plan *find_plan(struct thread *thread, struct call *call, const char **name) {
+    uint64_t generation = plans_generation;
+    if (thread->plans_generation != generation) {
+        map_clear(&thread->plans);
+        thread->plans_generation = generation;
+    }
+    struct plan *plan = map_get(&thread->plans, call->function, call->key);
+    return plan ? plan : ask_for_plan(thread, call, name);
+}
+
+static bool is_wanted(struct plan *plan, uint64_t *ordinal) {
+    // Read first: a thread with a later launch may move it on before we compare.
+    uint64_t next_wanted = plan->next_wanted;
+    return next_wanted != NEVER_WANTED && (*ordinal = plan->launches++) >= next_wanted;
+}
+
+void launch_begin(struct thread *thread, struct call *call, struct launch *launch) {
+    launch->record = NULL;
+    launch->resume = NULL;
+    launch->visit.skip = launch->visit.edited = false;
+    if (!agent_ready(thread))
+        return;
+    current_device(thread, call->entry->runtime);
+    const char *name = "";
+    struct plan *plan = find_plan(thread, call, &name);
+    bool captured = launch->into_graph || (may_be_capturing() && find_capturing_graph(call));
+    struct arguments arguments = plan ? find_arguments(thread, call, plan)
+                                      : (struct arguments){name, strlen(name), .flags = LAUNCH_NAME_INLINE};
+    arguments.flags |= captured ? LAUNCH_CAPTURED : 0;
+
+    struct launch_record *record = launch->record = write_record(thread, call, plan ? plan->kernel : 0, &arguments);
+    if (!record)
+        return;
+    record->index = log_next_index(&thread->lane);
+    log_commit(&thread->lane, &record->head);
+    if (!captured)
+        log_count(&thread->lane, record->kernel);
+
+    // Python sees every captured launch, to know what each graph holds.
+    uint64_t ordinal = 0;
+    if (plan && (captured || is_wanted(plan, &ordinal))) {
+        fill_visit(thread, call, &launch->visit);
+        launch->visit.ordinal = ordinal;
+        launch->visit.arguments = arguments.data;
+        launch->resume = agent_visit(thread, plan->enter, &launch->visit, &record->head);
+        if (launch->visit.skip)
+            record->head.flags |= LAUNCH_SKIPPED;
+    }
+    thread->size_words = NULL;
+}
+
+// The id by which CANN will name this task if it fails.
+static void note_task(struct launch_record *record) {
+    __auto_type ask = RUNTIME_FUNCTION(rtGetTaskIdAndStreamID);
+    uint32_t stream;
+    if (ask && ask((word)&record->head.task, (word)&stream, 0, 0, 0, 0) == 0)
+        record->task_stream = (uint16_t)stream;
+}
+
+void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
+    struct launch_record *record = launch->record;
+    if (!record)
+        return;
+    record->head.status = status;
+    if (entries[record->head.call].runtime == CANN && status == 0 && !launch->visit.skip)
+        note_task(record);
+    if (launch->resume) {
+        launch->visit.status = status;
+        agent_resume(thread, launch->resume, &launch->visit);
+    }
+}
+
+word on_launch(struct thread *thread, struct call *call) {
+    struct launch launch;
+    launch.into_graph = false;
+    launch_begin(thread, call, &launch);
+    word result = launch.visit.skip ? 0 : forward(thread, call);
+    launch_end(thread, &launch, status_of(result));
+    return result;
+}
+
+word on_size_words(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    thread->size_words = status_of(result) == 0 && call->details ? *(const uint64_t **)call->details : NULL;
+    return result;
+}
+
+// The caller fills the words afterwards, so Python reads them at the launch.
+word on_dfx_ring(struct thread *thread, struct call *call) {
+    word words = forward(thread, call);
+    thread->dfx_words = (const uint64_t *)words;
+    thread->dfx_word_count = call->count;
+    thread->dfx_index = words ? (word)*call->out : 0;
+    return words;
+}

@@ -1,0 +1,218 @@
+// Launches whose description is not in their parameters. Each is unpacked into a plain one.
+#include "launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// hipLaunchConfig_t. HIP_LAUNCH_CONFIG has the same layout, with a 32-bit size and padding.
+struct launch_config {
+    struct dim3 grid, block;
+    uint32_t shared_memory;
+    void *stream;
+};
+
+// hipLaunchParams
+struct symbol_launch {
+    void *function;
+    struct dim3 grid, block;
+    void **params;
+    size_t shared_memory;
+    void *stream;
+};
+
+// hipFunctionLaunchParams
+struct function_launch {
+    void *function;
+    struct dim3 grid, block;
+    uint32_t shared_memory;
+    void *stream;
+    void **params;
+};
+
+// hipKernelNodeParams
+struct kernel_node {
+    struct dim3 block;
+    void **extra;
+    void *function;
+    struct dim3 grid;
+    void **params;
+    uint32_t shared_memory;
+};
+
+// hipGraphNodeParams
+struct any_node {
+    uint32_t type;
+    word reserved;
+    union {
+        struct kernel_node kernel;
+        char size[240];
+    };
+};
+
+// rtKernelLaunchNames_t
+struct launch_names {
+    const char *library, *kernel;
+};
+
+struct staged_launch {
+    struct dim3 grid, block;
+    uint64_t shared_memory;
+    void *stream;
+    struct bytes arguments;
+    struct staged_launch *outer;
+};
+
+enum { KERNEL_NODE = 0, MOST_DEVICES = 64, LARGEST_STAGED_OFFSET = 1 << 20 };
+
+#define COPY_GEOMETRY(to, from)                                                                                        \
+    ((to)->grid = (from)->grid, (to)->block = (from)->block, (to)->shared_memory = (from)->shared_memory)
+
+word on_configured_launch(struct thread *thread, struct call *call) {
+    const struct launch_config *config = call->details;
+    if (!config)
+        return forward(thread, call);
+    COPY_GEOMETRY(call, config);
+    call->stream = config->stream;
+    return on_launch(thread, call);
+}
+
+// It takes its dimensions by reference.
+word on_legacy_launch(struct thread *thread, struct call *call) {
+    call->grid = *(const struct dim3 *)call->details;
+    call->block = *(const struct dim3 *)call->data;
+    return on_launch(thread, call);
+}
+
+// These have no handle, so the name's hash finds their plan.
+word on_named_launch(struct thread *thread, struct call *call) {
+    const char *given = call->name;
+    const char *name = call->details ? ((const struct launch_names *)call->details)->kernel : given;
+    struct call named = *call;
+    named.name = name ? name : call->entry->name;
+    named.function = (void *)call->entry;
+    for (const char *letter = named.name; *letter; letter++)
+        named.key = (named.key ^ (unsigned char)*letter) * 0x100000001b3;
+    struct launch launch = {0};
+    launch_begin(thread, &named, &launch);
+    word result = launch.visit.skip ? 0 : forward(thread, call);
+    launch_end(thread, &launch, status_of(result));
+    return result;
+}
+
+// `node` is a copy of the application's, which `call->details` points to if a hook changes it.
+static word launch_node(struct thread *thread, struct call *call, struct kernel_node *node, void *details) {
+    COPY_GEOMETRY(call, node);
+    call->function = node->function;
+    call->params = node->params;
+    call->extra = node->extra;
+    struct launch launch = {.into_graph = true};
+    launch_begin(thread, call, &launch);
+    if (launch.visit.edited) {
+        node->function = call->function;
+        node->params = call->params;
+        node->extra = call->extra;
+        call->details = details;
+    }
+    word result = forward(thread, call);
+    launch_end(thread, &launch, status_of(result));
+    return result;
+}
+
+word on_kernel_node(struct thread *thread, struct call *call) {
+    if (!call->details)
+        return forward(thread, call);
+    struct kernel_node node = *(const struct kernel_node *)call->details;
+    return launch_node(thread, call, &node, &node);
+}
+
+word on_any_node(struct thread *thread, struct call *call) {
+    const struct any_node *given = call->details;
+    if (!given || given->type != KERNEL_NODE)
+        return forward(thread, call);
+    struct any_node node = *given;
+    return launch_node(thread, call, &node.kernel, &node);
+}
+
+union listed_launch {
+    struct symbol_launch by_symbol;
+    struct function_launch by_function;
+};
+
+#define BEGIN_LISTED(listed)                                                                                           \
+    do {                                                                                                               \
+        COPY_GEOMETRY(part, listed);                                                                                   \
+        part->function = (listed)->function;                                                                           \
+        part->params = (listed)->params;                                                                               \
+        part->stream = (listed)->stream;                                                                               \
+        launch_begin(thread, part, &parts[i].launch);                                                                  \
+        (listed)->function = part->function;                                                                           \
+        (listed)->params = part->params;                                                                               \
+    } while (0)
+
+// One call that launches on several devices.
+word on_launch_list(struct thread *thread, struct call *call) {
+    struct {
+        struct call call;
+        struct launch launch;
+    } *parts = call->details && call->count <= MOST_DEVICES ? calloc(call->count, sizeof *parts) : NULL;
+    union listed_launch *list = parts ? malloc(call->count * sizeof *list) : NULL;
+    size_t count = list ? call->count : 0;
+    if (count)
+        call->details = memcpy(list, call->details, count * sizeof *list);
+    for (size_t i = 0; i < count; i++) {
+        struct call *part = &parts[i].call;
+        *part = *call;
+        if (call->entry->form & HOST_SYMBOL)
+            BEGIN_LISTED(&list[i].by_symbol);
+        else
+            BEGIN_LISTED(&list[i].by_function);
+    }
+    word result = forward(thread, call);
+    for (size_t i = count; i--;)
+        launch_end(thread, &parts[i].launch, status_of(result));
+    free(list);
+    free(parts);
+    return result;
+}
+
+word on_configure_call(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    struct staged_launch *staged = status_of(result) == 0 ? calloc(1, sizeof *staged) : NULL;
+    if (staged) {
+        COPY_GEOMETRY(staged, call);
+        staged->stream = call->stream;
+        staged->outer = thread->staged;
+        thread->staged = staged;
+    }
+    return result;
+}
+
+word on_setup_argument(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    uint64_t offset = call->key;
+    struct staged_launch *staged = thread->staged;
+    if (status_of(result) == 0 && staged && call->size && offset <= LARGEST_STAGED_OFFSET &&
+        bytes_extend(&staged->arguments, offset + call->size))
+        memcpy(staged->arguments.data + offset, call->data, call->size);
+    return result;
+}
+
+void drop_staged_launch(struct thread *thread) {
+    struct staged_launch *staged = thread->staged;
+    thread->staged = staged->outer;
+    free(staged->arguments.data);
+    free(staged);
+}
+
+word on_staged_launch(struct thread *thread, struct call *call) {
+    const struct staged_launch *staged = thread->staged;
+    if (!staged)
+        return forward(thread, call);
+    COPY_GEOMETRY(call, staged);
+    call->stream = staged->stream;
+    call->data = staged->arguments.data;
+    call->size = staged->arguments.size;
+    word result = on_launch(thread, call);
+    drop_staged_launch(thread);
+    return result;
+}

@@ -1,0 +1,118 @@
+// The loader's entry points that we intercept: lookups by name, which bypass preloading, and the program's start.
+#include "agent.h"
+#include "files.h"
+#include "objects.h"
+#include "routes.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+// The loader tells who is asking by the return address: RTLD_NEXT, RTLD_DEFAULT and RUNPATH depend on it. So whatever
+// is not ours to answer must reach it by a jump, at any optimisation level.
+#if defined(__clang__)
+#define JUMPS RUNS_EARLY
+#define JUMP __attribute__((musttail)) return
+#else
+#define JUMPS RUNS_EARLY __attribute__((optimize("O2", "optimize-sibling-calls"), no_profile_instrument_function))
+#define JUMP return
+#endif
+
+#define REAL(name)                                                                                                     \
+    ({                                                                                                                 \
+        static void *_Atomic cached;                                                                                   \
+        (__typeof__(&name))(cached ? cached : (cached = next_initial_symbol(#name)));                                  \
+    })
+
+static THREAD_LOCAL bool opened_with_deepbind;
+
+// These two must not jump, so that the shim is the one who asks.
+__attribute__((noinline)) void *real_dlsym(void *library, const char *name) {
+    void *volatile found = REAL(dlsym)(library, name);
+    return found;
+}
+
+__attribute__((noinline)) void *real_dlopen(const char *path, int flags) {
+    void *volatile library = REAL(dlopen)(path, flags);
+    return library;
+}
+
+RUNS_EARLY static const struct entry *entry_named(const char *name) {
+    for (const struct entry *entry = entries; entry < entries + ENTRY_COUNT; entry++)
+        if (same_text(entry->name, name))
+            return entry;
+    return NULL;
+}
+
+__attribute__((noinline)) static void check_deepbind(void *library, const struct entry *wanted) {
+    opened_with_deepbind = false;
+    struct link_map *object;
+    if (!wanted && reaches_runtime(library) && dlinfo(library, RTLD_DI_LINKMAP, &object) == 0)
+        SAY_ONCE("%s was opened with RTLD_DEEPBIND, so its own calls to the runtime cannot be seen; "
+                 "add the library to LD_PRELOAD, after the shim, to see them",
+                 object->l_name);
+}
+
+static void *real_lookup(void *library, const char *name, const char *version) {
+    void *volatile found = version ? REAL(dlvsym)(library, name, version) : real_dlsym(library, name);
+    return found;
+}
+
+__attribute__((noinline)) static void *look_up(void *library, const struct entry *entry, const char *version) {
+    void *found = real_lookup(library, entry->name, version);
+    if (found && !is_in_shim(found)) {
+        found = redirect_lookup(entry, library, found);
+        dlerror();
+        return found;
+    }
+    // A probe for a function that no runtime has must not find ours. This lookup fails, and explains it in dlerror.
+    return !found || next_loaded_symbol(entry->name) ? found : real_lookup(RTLD_NEXT, entry->name, version);
+}
+
+static bool is_handle(void *library) {
+    return library != RTLD_DEFAULT && library != RTLD_NEXT;
+}
+
+EXPORTED JUMPS void *dlsym(void *restrict library, const char *restrict name) {
+    const struct entry *entry = entry_named(name);
+    if (opened_with_deepbind && is_handle(library))
+        check_deepbind(library, entry);
+    if (entry && (is_handle(library) || !next_loaded_symbol(name)))
+        return look_up(library, entry, NULL);
+    JUMP REAL(dlsym)(library, name);
+}
+
+EXPORTED JUMPS void *dlvsym(void *restrict library, const char *restrict name, const char *restrict version) {
+    const struct entry *entry = entry_named(name);
+    if (entry && (library != RTLD_NEXT || !next_loaded_symbol(name)))
+        return look_up(library, entry, version);
+    JUMP REAL(dlvsym)(library, name, version);
+}
+
+EXPORTED JUMPS void *dlopen(const char *path, int flags) {
+    opened_with_deepbind = flags & RTLD_DEEPBIND;
+    JUMP REAL(dlopen)(path, flags);
+}
+
+typedef int main_function(int, char **, char **);
+static main_function *application_main;
+static void (*run_destructors)(void);
+
+static int start_main(int count, char **arguments, char **environment) {
+    main_has_started = true;
+    return application_main(count, arguments, environment);
+}
+
+// This runs after the application's exit handlers, whose launches still get hooks, and before the destructors of
+// Python's libraries.
+static void end_process(void) {
+    agent_close();
+    if (run_destructors)
+        run_destructors();
+}
+
+EXPORTED int __libc_start_main(main_function *main, int count, char **arguments, void *init, void *fini,
+                               void (*loader_fini)(void), void *stack_end) {
+    application_main = main;
+    run_destructors = loader_fini;
+    return REAL(__libc_start_main)(start_main, count, arguments, init, fini, end_process, stack_end);
+}

@@ -1,0 +1,29 @@
+// A write to a closed pipe or past the file-size limit raises a signal that would end the application. Between these
+// two calls it only fails.
+#pragma once
+
+#include <errno.h>
+#include <signal.h>
+#include <time.h>
+
+static inline sigset_t hold_write_signals(void) {
+    sigset_t held, before;
+    sigemptyset(&held);
+    sigaddset(&held, SIGPIPE);
+    sigaddset(&held, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &held, &before);
+    return before;
+}
+
+// `error` is the errno of a failed write, else 0.
+static inline void release_write_signals(const sigset_t *before, int error) {
+    if (error == EPIPE || error == EFBIG) {
+        sigset_t raised;
+        sigemptyset(&raised);
+        sigaddset(&raised, error == EPIPE ? SIGPIPE : SIGXFSZ);
+        sigtimedwait(&raised, NULL, &(struct timespec){0});
+    }
+    sigprocmask(SIG_SETMASK, before, NULL);
+    if (error)
+        errno = error;
+}

@@ -1,0 +1,55 @@
+// The exported entry points: one wrapper for each line of calls.def. The loader's functions are in loader.c.
+#include "parameters.h"
+#include "routes.h"
+#include "thread.h"
+
+#include <errno.h>
+
+static word dispatch(struct call *call) {
+    // A runtime calls its own entry points, and hooks may call it too. Only the outermost call counts.
+    if (inside_shim)
+        return forward_unseen(call);
+    int saved_errno = errno;
+    inside_shim = true;
+    struct thread *thread = this_thread();
+    bool ours = thread && route_call(call);
+    word result;
+    if (ours) {
+        thread->saved_errno = saved_errno;
+        result = call->entry->handle(thread, call);
+        errno = thread->saved_errno;
+    } else {
+        errno = saved_errno;
+        result = forward_unseen(call);
+    }
+    inside_shim = false;
+    return result;
+}
+
+#define DECLARE(parameter) TYPE_OF(parameter) parameter
+#define STORE(parameter) .FIELD_OF(parameter) = parameter
+#define LOAD(parameter) call->FIELD_OF(parameter)
+
+#define WRAPPER(symbol, id, target, ...)                                                                               \
+    word symbol(EACH(DECLARE, __VA_ARGS__)) {                                                                          \
+        struct call call = {                                                                                           \
+            .entry = &entries[id], .real = target, .caller = __builtin_return_address(0), EACH(STORE, __VA_ARGS__)};   \
+        return dispatch(&call);                                                                                        \
+    }
+
+// A lookup on a library's handle gets a wrapper of its own, since it may mean another function than the linker would
+// pick: one that comes after another preloaded library, for example.
+#define CALL(runtime, symbol, handler, form, ...)                                                                      \
+    EXPORTED WRAPPER(symbol, ID_##symbol, NULL, __VA_ARGS__)                                                           \
+    static WRAPPER(by_handle_##symbol, ID_##symbol, real_by_handle[ID_##symbol], __VA_ARGS__)                          \
+    static word forward_##symbol(const struct call *call) {                                                            \
+        return ((word(*)(EACH(TYPE_OF, __VA_ARGS__)))call->real)(EACH(LOAD, __VA_ARGS__));                             \
+    }
+#include "calls.def"
+#undef CALL
+
+const struct entry entries[ENTRY_COUNT] = {
+#define CALL(runtime, symbol, handler, form, ...) {#symbol, handler, forward_##symbol, by_handle_##symbol, runtime, form},
+#include "calls.def"
+#undef CALL
+};

@@ -1,0 +1,81 @@
+// Records the application's waits, which tell a crash report what had finished.
+#include "agent.h"
+#include "devices.h"
+#include "files.h"
+#include "graphs.h"
+#include "log.h"
+
+#include <stdlib.h>
+
+enum { HIP_NOT_READY = 600, HIP_DEVICE_TO_HOST = 2, EVENTS_REMEMBERED = 1 << 16 };
+
+struct moment {
+    void *stream;
+    uint64_t time;
+};
+
+static struct map events;
+
+static word wait_for(struct thread *thread, struct call *call, struct moment moment) {
+    word result = forward(thread, call);
+    int32_t status = status_of(result);
+    enum runtime runtime = call->entry->runtime;
+    if (!agent_is_open || (runtime == HIP && status == HIP_NOT_READY))
+        return result;
+    struct record wait = {.words = sizeof wait / 8,
+                          .type = RECORD_WAIT,
+                          .flags = call->entry->form & WHOLE_DEVICE ? WAIT_WHOLE_DEVICE : 0,
+                          .call = call->entry - entries,
+                          .device = status == 0 ? current_device(thread, runtime) : thread->device[runtime],
+                          .time = moment.time,
+                          .stream = (word)moment.stream,
+                          .status = status};
+    // A polling loop must not push the launches out of the ring.
+    struct record *last = thread->lane.last_wait;
+    if (last && last->call == wait.call && last->stream == wait.stream && last->device == wait.device &&
+        last->status == status)
+        last->time = wait.time > last->time ? wait.time : last->time;
+    else
+        thread->lane.last_wait = log_append(thread, &wait);
+    return result;
+}
+
+word on_wait(struct thread *thread, struct call *call) {
+    return wait_for(thread, call, (struct moment){stream_of(call), now()});
+}
+
+// Only a copy to the host is sure to have waited for the stream.
+word on_blocking_copy(struct thread *thread, struct call *call) {
+    return call->key == HIP_DEVICE_TO_HOST && call->size ? on_wait(thread, call) : forward(thread, call);
+}
+
+static void forget_events(void) {
+    for (size_t i = 0; i < events.capacity; i++)
+        free(events.slots[i].value);
+    map_clear(&events);
+}
+
+word on_record_event(struct thread *thread, struct call *call) {
+    struct moment moment = {call->stream, now()};
+    word result = forward(thread, call);
+    if (status_of(result) != 0)
+        return result;
+    lock_tables();
+    if (events.count >= EVENTS_REMEMBERED)
+        forget_events();
+    struct moment *known = map_get(&events, call->handle, 0);
+    if (!known && (known = malloc(sizeof *known)) && !map_put(&events, call->handle, 0, known))
+        free(known);
+    else if (known)
+        *known = may_be_capturing() ? (struct moment){0} : moment;
+    unlock_tables();
+    return result;
+}
+
+word on_wait_event(struct thread *thread, struct call *call) {
+    lock_tables();
+    const struct moment *known = map_get(&events, call->handle, 0);
+    struct moment moment = known ? *known : (struct moment){0};
+    unlock_tables();
+    return wait_for(thread, call, moment);
+}

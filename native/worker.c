@@ -1,0 +1,101 @@
+#include "worker.h"
+
+#include "routes.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+enum { CAPTURE_MODE_RELAXED = 2 };
+
+struct worker {
+    pthread_t thread;
+    sem_t asked, answered;
+    struct errand errand;
+    atomic_bool dismissed;
+    int32_t (*select_device)(word, word, word, word, word, word);
+    int32_t (*exchange_capture_mode)(word, word, word, word, word, word);
+};
+
+static void *work(void *argument) {
+    struct worker *worker = argument;
+    inside_shim = true;
+    while (sem_wait(&worker->asked) != 0 || !worker->dismissed) {
+        struct errand *errand = &worker->errand;
+        const word *arguments = errand->arguments;
+        if (worker->select_device)
+            worker->select_device(errand->device, 0, 0, 0, 0, 0);
+        // In any other mode our copies would fail, or end a capture that some other thread has begun.
+        if (worker->exchange_capture_mode)
+            worker->exchange_capture_mode((word) & (int32_t){CAPTURE_MODE_RELAXED}, 0, 0, 0, 0, 0);
+        errand->result =
+            errand->function(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+        sem_post(&worker->answered);
+    }
+    return NULL;
+}
+
+static struct worker *hire(void) {
+    struct worker *worker = calloc(1, sizeof *worker);
+    if (!worker)
+        return NULL;
+    sem_init(&worker->asked, 0, 0);
+    sem_init(&worker->answered, 0, 0);
+    // The application's signals must go to its own threads.
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&worker->thread, NULL, work, worker);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        free(worker);
+    return error ? NULL : worker;
+}
+
+static void dismiss(struct worker *worker) {
+    worker->dismissed = true;
+    sem_post(&worker->asked);
+}
+
+static bool wait_for_answer(struct worker *worker, uint64_t timeout) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    timeout += deadline.tv_nsec;
+    deadline = (struct timespec){deadline.tv_sec + timeout / 1000000000, timeout % 1000000000};
+    while (sem_timedwait(&worker->answered, &deadline) != 0)
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+bool run_errand(struct errand *errand) {
+    struct thread *thread = current_thread;
+    if (!thread || (!thread->worker && !(thread->worker = hire())))
+        return false;
+    struct worker *worker = thread->worker;
+    bool is_hip = errand->runtime == HIP;
+    worker->select_device = is_hip ? RUNTIME_FUNCTION(hipSetDevice) : RUNTIME_FUNCTION(rtCtxSetCurrent);
+    worker->exchange_capture_mode =
+        is_hip ? RUNTIME_FUNCTION(hipThreadExchangeStreamCaptureMode) : RUNTIME_FUNCTION(rtThreadExchangeCaptureMode);
+    worker->errand = *errand;
+    sem_post(&worker->asked);
+    if (!wait_for_answer(worker, errand->timeout)) {
+        dismiss(worker); // and never free it: it may still answer
+        pthread_detach(worker->thread);
+        thread->worker = NULL;
+        return false;
+    }
+    errand->result = worker->errand.result;
+    return true;
+}
+
+void worker_retire(struct thread *thread) {
+    if (!thread->worker)
+        return;
+    dismiss(thread->worker);
+    pthread_join(thread->worker->thread, NULL);
+    free(thread->worker);
+    thread->worker = NULL;
+}

@@ -1,0 +1,194 @@
+"""The summary, trace, crash report, diff and doctor, on real programs under the shim."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import interpose
+from interpose.cli.main import main
+from tests.bed import cann, hip
+from tests.bed.cache import tool
+
+INTERPOSE = [sys.executable, "-m", "interpose"]
+LATEST = "interpose.out/latest"
+HOST_ARGS = "aclrtLaunchKernelWithHostArgs"
+TILING = f"""
+[[kernel]]
+match = "add_custom"
+tiling = {{ header = "{cann.EXAMPLE / "add_tiling.h"}", struct = "AddTiling" }}
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def offline(capsys):
+    def call(*words, status=0):
+        assert main(list(map(str, words))) == status
+        output = capsys.readouterr().out
+        return json.loads(output) if "--json" in words else output
+
+    return call
+
+
+def call(words, variables):
+    return subprocess.run(words, env=os.environ | variables, capture_output=True, text=True, timeout=120)
+
+
+def on_hip(options, *scenarios, version="6.3.3"):
+    words = [*INTERPOSE, "run", *shlex.split(options), hip.program(hip.APPS / "scenarios.hip"), *scenarios]
+    return call(words, hip.environment(version, "packets"))
+
+
+def cann_command(*choices, flags=()):
+    return [cann.scenarios(), cann.add_kernel(*flags), HOST_ARGS, *choices]
+
+
+def on_cann(options, *choices, flags=()):
+    return call(
+        [*INTERPOSE, "run", *shlex.split(options), *cann_command(*choices, flags=flags)], cann.environment("9.2")
+    )
+
+
+def test_print_trace_and_summary_agree_with_the_device(offline):
+    result = on_hip("--print '*' --dump 'scael*'", "in-place", "struct", "graph")
+    packets = hip.packets("packets")
+    assert (result.returncode, result.stdout.count("\n")) == (0, 3)
+    assert f"{len(packets)} launches of 3 kernels" in result.stderr
+    assert "'scael*' matched no kernel; nearest: scale" in result.stderr
+    printed = re.findall(r"#\d+ .*", result.stderr)
+    assert printed[0] == "#0 scale grid=4x1x1 block=64x1x1 arg0=alloc1+0 arg1=2 arg2=256"
+    assert re.search(r"axpy .* arg0=\{\w+, alloc2\+0, alloc3\+0, ", printed[1])
+    assert printed[:4] == offline("trace", LATEST).splitlines()[:4]
+    launches = [launch for launch in interpose.open(LATEST).launches() if not launch["captured"]]
+    kernels = [kernel for launch in launches for kernel in launch.get("launches", [launch])]
+    assert [kernel["kernel"] for kernel in kernels] == [packet["kernel"] for packet in packets]
+
+
+def test_knowledge_given_afterwards_names_tiling_fields(offline):
+    on_cann("")
+    Path("kernels.toml").write_text(TILING)
+    assert offline("trace", LATEST).endswith("tiling=[256, 4]\n")
+    assert offline("trace", LATEST, "-c", "kernels.toml").endswith("tiling={totalLength=256, tileNum=4}\n")
+
+
+def test_a_summary_covers_its_own_invocation_and_findings_can_fail_it(offline):
+    Path("hook.py").write_text("import interpose\ninterpose.on_launch(lambda launch: launch.report('odd'))")
+    first = on_cann("-o out --hook hook.py --error-exitcode 9 --dump '*' --max-buffer 16", "repeat=3")
+    second = on_cann("-o out --error-exitcode 9")
+    assert (first.returncode, second.returncode) == (9, 0)
+    assert "3 findings" in first.stderr and "left out" in first.stderr
+    assert second.stderr.startswith("interpose: 1 launch of 1 kernel, recorded in out\n")
+    assert offline("show", "out", "--json")["launches"] == 4
+    [dump] = interpose.open("out").dumps()
+    assert "add_custom" in offline("show", dump.path)
+    assert on_cann("--quiet").stderr == ""
+
+
+@pytest.mark.parametrize("version", hip.VERSIONS)
+def test_a_hip_fault_names_suspects_and_the_advice_catches_the_culprit(offline, version):
+    result = on_hip("", "fault", version=version)
+    assert result.returncode == -signal.SIGABRT
+    assert "suspects" in result.stderr and "past the end of alloc1 (live, 1 KiB" in result.stderr
+    [crash] = offline("show", LATEST, "--json")["crashes"]
+    stored_at = int(re.search(r"storing at (\w+)", result.stderr)[1], 16)
+    assert int(crash["address"]["address"], 16) == stored_at - stored_at % 4096
+    assert crash["culprit"] is None and "store_at" in [launch["name"] for launch in crash["unfinished"]]
+    advice = shlex.split(result.stderr.splitlines()[-1])[2:]
+    again = call([*INTERPOSE, *advice], hip.environment(version))
+    assert re.search(r"the culprit .*\n.* #1 store_at .* arg0=alloc1\+0 arg1=1100", again.stderr)
+    assert "store_at" in interpose.open(LATEST).dumps()[-1].manifest["kernel"]
+
+
+def test_a_use_after_free_leads_to_the_freed_allocation(offline):
+    on_hip("", "use-after-free")
+    place = offline("show", LATEST, "--json")["crashes"][0]["address"]
+    assert (place["relation"], place["allocation"]["serial"], place["allocation"]["freed"]) == ("inside", 2, True)
+    assert [(user["name"], user["argument"]) for user in place["launches"]] == [("store_at", "arg0")]
+    assert "at offset 16 in alloc2" in offline("show", LATEST, "--address", f"{int(place['address'], 16) + 16:x}")
+
+
+def test_cann_names_the_failed_task_and_the_programs_callback_still_runs():
+    bare, result = call(cann_command("fault"), cann.environment("9.2")), on_cann("", "fault")
+    assert (result.returncode, result.stdout) == (bare.returncode, bare.stdout)
+    assert "507035: a vector core exception" in result.stderr
+    assert re.search(r"culprit \(the runtime named its task\):\n.* #0 add_custom .*\(freed\)", result.stderr)
+
+
+def test_show_lists_what_a_hanging_process_waits_for(offline):
+    words = [*INTERPOSE, "run", "-o", "out", *cann_command("key=2")]
+    with subprocess.Popen(words, env=os.environ | cann.environment("9.2", "tasks"), stderr=subprocess.PIPE) as process:
+        try:
+            while not cann.tasks("tasks") and process.poll() is None:
+                time.sleep(0.02)
+            assert re.search(
+                r"is still running\n.*1 launch not known to have finished.*\n.*#0 spin", offline("show", "out")
+            )
+        finally:
+            process.terminate()
+        assert b"ended by signal 15" in process.stderr.read()
+    assert process.returncode == -signal.SIGTERM
+
+
+@pytest.mark.parametrize("hook", ["--digest", "--dump"])
+def test_diff_finds_the_kernel_whose_output_differs(offline, hook):
+    for name, flags in (("good", ()), ("again", ()), ("bad", ("-DSUBTRACT",))):
+        on_cann(f"-o {name} {hook} '*'", flags=flags)
+    assert offline("diff", "good", "again") == "no difference in 1 launch\n"
+    text = offline("diff", "good", "bad", status=1)
+    assert re.match(r"first difference: #0 add_custom .*; inputs equal\n  arg ?2 differs afterwards\n", text)
+    assert "the code differs for: add_custom" in text
+
+
+def test_digests_look_past_addresses_in_buffers_and_see_a_changed_input(offline):
+    Path("hook.py").write_text(
+        "import interpose\ninterpose.on_launch('scale', skip=4, count=1)(lambda launch: launch.args[0].write(b'1234'))"
+    )
+    for name, options in (("a", ""), ("b", ""), ("c", "--hook hook.py")):
+        on_hip(f"-o {name} {options} --digest '*'", "table", "repeated")
+    assert offline("diff", "a", "b") == "no difference in 11 launches\n"
+    [first] = offline("diff", "a", "c", "--json", status=1)["first_differences"]
+    assert (first["name"], first["occurrence"], first["inputs_equal"]) == ("scale", 4, False)
+
+
+@pytest.mark.parametrize("inside", [False, True])
+def test_ranks_under_mpirun_share_one_run(offline, inside):
+    launcher = [tool("mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", "2"]
+    ours = [*INTERPOSE, "run", "--dump", "*", "--rank", "1", "--"]
+    result = call([*(launcher + ours if inside else ours + launcher), *cann_command()], cann.environment("9.2"))
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count("recorded in") == (2 if inside else 1)
+    report = offline("show", LATEST, "--json")
+    assert [process["rank"] for process in report["processes"]] == [0, 1]
+    assert [dump["rank"] for dump in report["dumps"]] == [1]
+    assert sorted(line[:9] for line in offline("trace", LATEST).splitlines()) == ["[rank 0] ", "[rank 1] "]
+
+
+@pytest.mark.parametrize("runtime", ["hip", "cann"])
+def test_doctor_finds_the_devices_and_starts_the_interpreter(runtime):
+    variables = hip.environment("6.3.3", gpus=2) if runtime == "hip" else cann.environment("8.5")
+    result = call([*INTERPOSE, "doctor", "--json"], variables)
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["embedding"]["started"], os.listdir()) == (0, True, [])
+    assert [target[:6] for target in report["runtimes"][runtime]["devices"]] == [
+        {"hip": "gfx90a", "cann": "Ascend"}[runtime]
+    ] * 2
+
+
+def test_doctor_survives_a_runtime_that_aborts():
+    source = "#include <stdlib.h>\nint rtGetDeviceCount(int *count) { abort(); }"
+    subprocess.run([tool("gcc"), "-shared", "-x", "c", "-", "-o", "libruntime.so"], input=source, text=True, check=True)
+    result = call([*INTERPOSE, "doctor"], {"LD_LIBRARY_PATH": os.getcwd()})
+    assert result.returncode == 0
+    assert re.search(r"^cann .*it ended the process \(Aborted\)", result.stdout, re.MULTILINE)
