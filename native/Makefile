@@ -1,22 +1,35 @@
 # Builds the shim and the anchor into $(OUT). setup.py runs this; tests run it with other compilers and flags.
-OUT ?= ../interpose
-CFLAGS ?= -O2 -g -flto
-COMMON = -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-plt -Wall -Wextra -shared
-SOURCES = $(filter-out anchor.c,$(wildcard *.c))
+export OUT ?= ../interpose
+CFLAGS ?= -O2 -g -flto=auto
+WARNINGS ?= -Wall -Wextra
+LINK = $(CC) -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-plt -shared $(WARNINGS)
+STAND_IN = $(CC) -fPIC -shared -nostdlib -w
+SOURCES = $(filter-out anchor.c old_glibc.c,$(wildcard *.c))
 
 # Room for the path of libpython, which the shim writes over this name.
 PLACEHOLDER = libpython-placeholder$(shell printf '%01000d' 0)
 
+# A library is linked in a scratch folder and then moved, so that a process that has the old file mapped keeps it.
+define PREPARE
+scratch=$$(mktemp -d "$$OUT/.link.XXXXXX")
+trap 'rm -r "$$scratch"' EXIT
+$(STAND_IN) old_glibc.c -DLIBDL -Wl,-soname,libdl.so.2 -o "$$scratch/dl"
+$(STAND_IN) old_glibc.c -Wl,-soname,libpthread.so.0 -o "$$scratch/pthread"
+endef
+
+.ONESHELL:
+.SILENT:
+.SHELLFLAGS = -ec
 .PHONY: all shim anchor
 all: shim anchor
 
-# Linked under another name and then moved, so that a process that has the old file mapped keeps it.
 shim:
-	$(CC) $(COMMON) $(CFLAGS) $(SOURCES) -o "$(OUT)/libinterpose.new" $(LDFLAGS) -Wl,-Bsymbolic-functions -ldl -pthread
-	mv "$(OUT)/libinterpose.new" "$(OUT)/libinterpose.so"
+	$(PREPARE)
+	$(LINK) $(CFLAGS) $(SOURCES) -o "$$scratch/new" $(LDFLAGS) -Wl,-Bsymbolic-functions "$$scratch/dl" "$$scratch/pthread"
+	mv "$$scratch/new" "$$OUT/libinterpose.so"
 
 anchor:
-	@$(CC) -shared -x c /dev/null -Wl,-soname,$(PLACEHOLDER) -o "$(OUT)/placeholder.new"
-	$(CC) $(COMMON) -O2 anchor.c -o "$(OUT)/libanchor.new" -Wl,--no-as-needed "$(OUT)/placeholder.new" -ldl
-	mv "$(OUT)/libanchor.new" "$(OUT)/libanchor.so"
-	rm "$(OUT)/placeholder.new"
+	$(PREPARE)
+	$(STAND_IN) -x c /dev/null -Wl,-soname,$(PLACEHOLDER) -o "$$scratch/python"
+	$(LINK) -O2 anchor.c -o "$$scratch/new" -Wl,--no-as-needed "$$scratch/python" "$$scratch/dl"
+	mv "$$scratch/new" "$$OUT/libanchor.so"
