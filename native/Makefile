@@ -4,6 +4,8 @@ CFLAGS ?= -O2 -g -flto=auto
 WARNINGS ?= -Wall -Wextra
 LINK = $(CC) -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-plt -shared $(WARNINGS)
 STAND_IN = $(CC) -fPIC -shared -nostdlib -w
+# Fewer segments load sooner, and every child of the application loads the shim.
+SHIM_FLAGS = -Wl,-Bsymbolic-functions,-z,noseparate-code
 SOURCES = $(filter-out anchor.c old_glibc.c,$(wildcard *.c))
 
 # Room for the path of libpython, which the shim writes over this name.
@@ -25,7 +27,7 @@ all: shim anchor
 
 shim:
 	$(PREPARE)
-	$(LINK) $(CFLAGS) $(SOURCES) -o "$$scratch/new" $(LDFLAGS) -Wl,-Bsymbolic-functions "$$scratch/dl" "$$scratch/pthread"
+	$(LINK) $(CFLAGS) $(SOURCES) -o "$$scratch/new" $(LDFLAGS) $(SHIM_FLAGS) "$$scratch/dl" "$$scratch/pthread"
 	mv "$$scratch/new" "$$OUT/libinterpose.so"
 
 anchor:
