@@ -193,6 +193,12 @@ def scenarios(compiler="gcc"):
     return program(APPS / "scenarios.c", APPS / "launch_forms.c", compiler=compiler)
 
 
+def scenario_list(kernel, lines):
+    """The command line that runs several scenarios, each "CALL [OPTION...]", in one process."""
+    words = [word for line in lines for word in ("+", kernel, *line.split())]
+    return [scenarios(), *words[1:]]
+
+
 def example(compiler="gcc"):
     """The command line of examples/cann."""
     kernel = Kernel("add_custom", 0, 32, roles=("input", "input", "output", ("tiling", 16)))

@@ -49,7 +49,7 @@ static const struct form {
 
 static const struct form *form;
 static struct launch launch;
-static char stub;
+static char stubs[256], *stub = stubs; /* a stub stays taken until its binary is unloaded */
 static void *binary, *function, *handle;
 static uint64_t block[1024];
 static rtHostInputInfo_t holders[MAX_SLOTS];
@@ -63,12 +63,14 @@ static void load(void) {
     rtDevBinary_t image = {magic, 0, bytes, fread(bytes, 1, sizeof bytes, file)};
     fclose(file);
     rtOptions_t options = {&(rtOption_t){ACL_RT_BINARY_LOAD_OPT_MAGIC, {magic}}, 1};
+    char stub_name[32];
+    sprintf(stub_name, "stub%td", stub - stubs);
     switch (form->naming) {
     case NAME:
         break;
     case STUB:
         CHECK(rtDevBinaryRegister(&image, &binary));
-        CHECK(rtFunctionRegister(binary, &stub, "scenario_stub", launch.symbol ?: "add_custom_0", 0));
+        CHECK(rtFunctionRegister(binary, stub, stub_name, launch.symbol ?: "add_custom_0", 0));
         break;
     case KEY:
         CHECK(rtRegisterAllKernel(&image, &binary));
@@ -172,14 +174,28 @@ static void fill_launch_args(void) {
     }
 }
 
-void prepare_launch(const char *call, const struct launch *wanted) {
+void load_kernel(const char *call, const struct launch *wanted) {
+    form = NULL;
     for (size_t i = 0; i < sizeof forms / sizeof *forms; i++)
         if (!strcmp(forms[i].call, call))
             form = &forms[i];
     check(!form, "finding the launch call");
     launch = *wanted;
-    if (!binary)
-        load();
+    stub += binary != NULL;
+    load();
+}
+
+void unload_kernel(void) {
+    bool registered = form->naming == STUB || form->naming == KEY;
+    CHECK(registered                     ? rtDevBinaryUnRegister(binary)
+          : form->naming == RT_FUNCTION  ? rtBinaryUnLoad(binary)
+          : form->naming == RTS_FUNCTION ? rtsBinaryUnload(binary)
+                                         : aclrtBinaryUnLoad(binary));
+    binary = NULL;
+}
+
+void prepare_launch(const struct launch *wanted) {
+    launch = *wanted;
     args = (rtArgsEx_t){.args = block, .hostInputInfoPtr = holders};
     if (form->passing == HANDLE)
         fill_handle();
@@ -196,10 +212,10 @@ void prepare_launch(const char *call, const struct launch *wanted) {
 int make_launch(void) {
     void *stream = launch.stream;
     uint32_t size = args.argsSize, count = args.hostInputInfoNum;
-    IF_CALLED(rtKernelLaunch, &stub, BLOCKS, block, size, NULL, stream);
-    IF_CALLED(rtKernelLaunchWithFlag, &stub, BLOCKS, &args, NULL, stream, 0);
-    IF_CALLED(rtKernelLaunchWithFlagV2, &stub, BLOCKS, &args, NULL, stream, 0, NULL);
-    IF_CALLED(rtVectorCoreKernelLaunch, &stub, BLOCKS, &args, NULL, stream, 0, NULL);
+    IF_CALLED(rtKernelLaunch, stub, BLOCKS, block, size, NULL, stream);
+    IF_CALLED(rtKernelLaunchWithFlag, stub, BLOCKS, &args, NULL, stream, 0);
+    IF_CALLED(rtKernelLaunchWithFlagV2, stub, BLOCKS, &args, NULL, stream, 0, NULL);
+    IF_CALLED(rtVectorCoreKernelLaunch, stub, BLOCKS, &args, NULL, stream, 0, NULL);
     IF_CALLED(rtKernelLaunchWithHandle, binary, launch.key, BLOCKS, &args, NULL, stream, NULL);
     IF_CALLED(rtKernelLaunchWithHandleV2, binary, launch.key, BLOCKS, &args, NULL, stream, NULL);
     IF_CALLED(rtVectorCoreKernelLaunchWithHandle, binary, launch.key, BLOCKS, &args, NULL, stream, NULL);
@@ -243,5 +259,5 @@ int make_launch(void) {
     CHECK(rtConfigureCall(BLOCKS, NULL, stream));
     for (uint32_t offset = 0; offset < size; offset += 8)
         CHECK(rtSetupArgument(&block[offset / 8], 8, offset));
-    return rtLaunch(&stub);
+    return rtLaunch(stub);
 }

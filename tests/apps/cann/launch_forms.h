@@ -18,6 +18,9 @@ struct launch {
     int slot_count;
 };
 
-/* Loads the kernel as users of the named call do, and uploads what the call cannot carry. */
-void prepare_launch(const char *call, const struct launch *launch);
+/* Loads the kernel as users of the named call do. The other functions then use that call and kernel. */
+void load_kernel(const char *call, const struct launch *launch);
+void unload_kernel(void);
+/* Packs the arguments, and uploads what the call cannot carry. */
+void prepare_launch(const struct launch *launch);
 int make_launch(void);

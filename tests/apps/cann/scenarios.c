@@ -1,4 +1,4 @@
-/* scenarios KERNEL.o CALL [OPTION...]
+/* scenarios KERNEL.o CALL [OPTION...] [+ KERNEL.o CALL [OPTION...]]...
  *
  * Launches a kernel through CALL, one of the forms in launch_forms.c, with the slots x y z workspace tiling: x[i] = i,
  * y[i] = 2i and z[i] = -i as 256 floats, 512 bytes of workspace, and the tiling {256, 4}. The tiling is inline if the
@@ -21,6 +21,7 @@
  * capture         captures the launch, and executes the graph twice
  * update          with capture: before the second execution, updates the task to add x to x
  * fault           z is 64 MiB that were freed; prints what the exception callback was told
+ * unload          ends by unloading the binary and freeing z, so that the next scenario gets their handle and address
  * device=N, repeat=N, default-stream */
 #include "launch_forms.h"
 
@@ -122,7 +123,7 @@ static void launch_all(const struct launch *launch) {
     }
 }
 
-static void run_as_graph(const char *call, struct launch *launch) {
+static void run_as_graph(struct launch *launch) {
     void *stream = launch->stream, *graph, *group;
     CHECK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_GLOBAL));
     if (option("update"))
@@ -135,7 +136,7 @@ static void run_as_graph(const char *call, struct launch *launch) {
     if (option("update")) {
         CHECK(aclrtSynchronizeStream(stream));
         launch->slots[1] = launch->slots[0];
-        prepare_launch(call, launch);
+        prepare_launch(launch);
         CHECK(aclmdlRICaptureTaskUpdateBegin(stream, group));
         launch_all(launch);
         CHECK(aclmdlRICaptureTaskUpdateEnd(stream));
@@ -145,11 +146,12 @@ static void run_as_graph(const char *call, struct launch *launch) {
     CHECK(aclmdlRIDestroy(graph));
 }
 
-int main(int argc, char **argv) {
-    check(argc < 3, "scenarios KERNEL.o CALL [OPTION...]");
-    options = argv + 3;
+static void run_scenario(char **words) {
+    check(!words[0] || !words[1], "scenarios KERNEL.o CALL [OPTION...]");
+    const char *call = words[1];
+    options = words + 2;
     struct launch launch = {
-        .file = argv[1],
+        .file = words[0],
         .symbol = option("symbol")
                       ?: option("list") ? "add_list_1"
                                         : NULL,
@@ -158,7 +160,6 @@ int main(int argc, char **argv) {
         .overflow_slot = option("overflow"),
         .device_args = option("device-args"),
     };
-    CHECK(aclInit(NULL));
     CHECK(aclrtSetDevice(number("device", 0)));
     if (!option("default-stream"))
         CHECK(aclrtCreateStream(&launch.stream));
@@ -183,12 +184,28 @@ int main(int argc, char **argv) {
     launch.slot_count = slot - launch.slots;
     add_tiling(&launch);
 
-    prepare_launch(argv[2], &launch);
+    load_kernel(call, &launch);
+    prepare_launch(&launch);
     if (option("capture"))
-        run_as_graph(argv[2], &launch);
+        run_as_graph(&launch);
     else
         launch_all(&launch);
     CHECK(aclrtSynchronizeStream(launch.stream));
     report_sums(z, option("null-input") ? 1 : option("update") ? 2 : 3);
+    if (option("unload")) {
+        unload_kernel();
+        CHECK(aclrtFree(z));
+    }
+}
+
+int main(int argc, char **argv) {
+    CHECK(aclInit(NULL));
+    for (int first = 1, end = 1; end <= argc; end++) {
+        if (end == argc || !strcmp(argv[end], "+")) {
+            argv[end] = NULL;
+            run_scenario(argv + first);
+            first = end + 1;
+        }
+    }
     return 0;
 }

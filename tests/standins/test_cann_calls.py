@@ -1,4 +1,4 @@
-"""Holds the CANN stand-in to what Huawei's runtime does, on both library layouts."""
+"""Holds the CANN stand-in's calls to what Huawei's runtime does, on both library layouts."""
 
 import ctypes
 import json
@@ -6,104 +6,30 @@ import multiprocessing
 import os
 import signal
 import struct
-import subprocess
-import sys
 import threading
-from ctypes import byref, c_float, c_int, c_uint32, c_uint64, c_void_p, create_string_buffer
+from ctypes import byref, c_float, c_int, c_uint32, c_uint64, c_void_p
 
 import pytest
 
+from tests.apps.cann.runtime import TO_DEVICE, TO_HOST, Runtime, args_ex, buffer, in_thread
 from tests.bed import cann
-from tests.bed.cache import check, tool
 
-VECTOR_MAGIC = 0x41415246
-TO_DEVICE, TO_HOST = 1, 2
-CORRECT = "256 of 256 sums are correct\n"
-TILING = 4 << 32 | 256
+pytestmark = pytest.mark.parametrize("layout", cann.LAYOUTS)
 
 
-class Runtime:
-    """The stand-in through ctypes, with a device set, a stream, and add_custom_0 loaded."""
-
+class LoggedRuntime(Runtime):
     def __init__(self, layout, log, kernel):
+        super().__init__(kernel, cann.libraries(layout))
         self.layout, self.log = layout, log
-        names = ("libruntime.so", "libascendcl.so", "libascend_dump.so")
-        self.libraries = [ctypes.CDLL(cann.libraries(layout) / name) for name in names]
-        assert self.rtSetDevice(0) == 0
-        self.stream = self.make("aclrtCreateStream")
-        self.binary = self.make("aclrtBinaryLoadFromFile", bytes(kernel), None)
-        self.function = self.make("aclrtBinaryGetFunctionByEntry", self.binary, 0)
-
-    def __getattr__(self, name):
-        function = getattr(self.libraries[{"r": 0, "a": 1, "A": 2}[name[0]]], name)
-        function.restype = c_void_p if name.startswith("Adump") else c_int
-        return lambda *args: function(*(c_uint64(a) if isinstance(a, int) else a for a in args))
-
-    def make(self, name, *args, then=()):
-        result = c_uint64()
-        assert getattr(self, name)(*args, byref(result), *then) == 0
-        return result.value
-
-    def allocate(self, size, data=b""):
-        address = self.make("aclrtMalloc", then=(size, 0))
-        assert not data or self.rtMemcpy(address, size, data, len(data), TO_DEVICE) == 0
-        return address
-
-    def read(self, address, size):
-        data = create_string_buffer(size)
-        assert self.rtMemcpy(data, size, address, size, TO_HOST) == 0
-        return data.raw
-
-    def launch(self, args, blocks=1, function=None):
-        return self.rtLaunchKernelByFuncHandleV3(function or self.function, blocks, args, self.stream, None)
-
-    def add(self, x, z, length=1):
-        return self.launch(args_ex(buffer(x, x, z, 0, 0, length), tiling=(32, 40)))
-
-    def register(self, name, image, magic=VECTOR_MAGIC):
-        data, binary = create_string_buffer(image), c_uint64()
-        status = getattr(self, name)(struct.pack("IIPQ", magic, 0, ctypes.addressof(data), len(image)), byref(binary))
-        return status, binary.value
 
     def last_task(self):
         return cann.tasks(self.log)[-1]
 
 
-def buffer(*words):
-    return (c_uint64 * len(words))(*words)
-
-
-def args_ex(block, size=None, tiling=None, inputs=(), on_device=0):
-    holders = (c_uint32 * (2 * len(inputs)))(*(offset for pair in inputs for offset in pair))
-    address = block if isinstance(block, int) else ctypes.addressof(block)
-    size = ctypes.sizeof(block) if size is None else size
-    fields = (address, ctypes.addressof(holders), size, *(tiling or (0, 0)), len(inputs), bool(tiling), on_device)
-    described = create_string_buffer(struct.pack("PPIIIHBB8x", *fields))
-    described.keep = block, holders
-    return described
-
-
-def in_thread(function):
-    results = []
-    thread = threading.Thread(target=lambda: results.append(function()))
-    thread.start()
-    thread.join()
-    return results[0]
-
-
-@pytest.fixture(params=cann.LAYOUTS)
-def layout(request):
-    return request.param
-
-
 @pytest.fixture
-def log(tmp_path):
-    return tmp_path / "tasks.jsonl"
-
-
-@pytest.fixture
-def on_device(layout, log):
+def on_device(layout, tmp_path):
     """A decorator that runs a function at once, in a child process of its own, with a fresh Runtime."""
+    log = tmp_path / "tasks.jsonl"
 
     def run(function, kernel=None, exit_code=0):
         kernel = kernel or cann.kernel_file(None, "add_custom")
@@ -112,7 +38,7 @@ def on_device(layout, log):
         def child():
             signal.signal(signal.SIGSEGV, signal.SIG_DFL)
             os.environ.update(variables)
-            function(Runtime(layout, log, kernel))
+            function(LoggedRuntime(layout, log, kernel))
 
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()
@@ -125,17 +51,6 @@ def on_device(layout, log):
 @pytest.fixture
 def with_twins(on_device):
     return lambda function: on_device(function, cann.add_kernel())
-
-
-@pytest.fixture
-def run(layout, log):
-    def run_program(*command, status=0, variables=None, **options):
-        environment = os.environ | cann.environment(layout, log, **options) | (variables or {})
-        result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
-        assert result.returncode == status, result.stderr
-        return result
-
-    return run_program
 
 
 def test_the_callers_buffer_is_patched_and_a_host_input_wins_over_tiling(on_device):
@@ -413,93 +328,3 @@ def test_size_words_go_to_the_next_launch_only(on_device):
         assert rt.launch(args_ex(buffer(1))) == rt.launch(args_ex(buffer(1))) == 0
         assert [task["size_info"] for task in cann.tasks(rt.log)] == [[0x2000, 1, 64], None]
         assert rt.AdumpGetSizeInfoAddr(1001, byref(index)) is rt.AdumpGetDFXInfoAddrForDynamic(4, buffer(0)) is None
-
-
-def test_plain_python_finds_only_the_functions_of_its_version(run, layout):
-    script = """import ctypes
-rt, acl = ctypes.CDLL("libruntime.so"), ctypes.CDLL("libascendcl.so")
-acl.aclrtGetSocName.restype = ctypes.c_char_p
-print(acl.aclrtGetSocName().decode(), hasattr(rt, "aclrtMallocImpl"), hasattr(acl, "aclrtLaunchKernelWithArgsArray"))"""
-    new = layout == "9.2"
-    assert run(sys.executable, "-c", script, soc="Ascend310P3").stdout == f"Ascend310P3 {new} {new}\n"
-
-
-@pytest.mark.parametrize(
-    ("call", "on_both", "on_8_5"),
-    [
-        ("aclrtLaunchKernel", ["aclrtLaunchKernel", "aclrtLaunchKernelImpl"], ["rtLaunchKernelByFuncHandleV3"]),
-        ("rtLaunch", ["rtLaunch"], ["rtKernelLaunch"]),
-    ],
-)
-def test_what_a_preloaded_library_sees(run, layout, call, on_both, on_8_5):
-    spy = {"LD_PRELOAD": str(cann.program(cann.APPS / "spy.c", "-shared"))}
-    seen = run(cann.scenarios(), cann.add_kernel(), call, variables=spy).stderr.split()
-    assert seen == on_both + (on_8_5 if layout == "8.5" else [])
-
-
-def test_every_launch_form_adds(run, layout, log):
-    calls = cann.launch_calls(layout)
-    for call in calls:
-        assert run(cann.scenarios(), cann.add_kernel(parameters=True), call, "host-input").stdout == CORRECT, call
-        mixed = cann.add_kernel(core="mix", parameters=True)
-        assert run(cann.scenarios(), mixed, call, "mix", "device=1").stdout == CORRECT, call
-    seen = sorted((task["kernel"], task["blocks"], task["device"]) for task in cann.tasks(log))
-    assert seen == [("add_custom_0", 8, device) for device in (0, 1) for _ in calls]
-
-
-def test_cpu_and_fusion_launches_are_only_logged(run, log):
-    for call in cann.CPU_CALLS:
-        assert run(cann.scenarios(), cann.add_kernel(), call).stdout != CORRECT
-        assert [task["call"] for task in cann.tasks(log)] == [call]
-        log.unlink()
-
-
-@pytest.mark.parametrize("call", ["rtKernelLaunchWithHandleV2", "aclrtLaunchKernelV2", "aclrtLaunchKernelWithConfig"])
-def test_every_scenario_option_adds(run, call):
-    ring = {"ASCEND_DUMP_SCENE": "aic_err_brief_dump"}
-    options = ("device-tiling", "device-args", "overflow", "null-input size-words", "list size-words", "in-place")
-    for words in (*options, "dfx-ring", "pool", "capture", "capture update", "default-stream repeat=5000"):
-        assert run(cann.scenarios(), cann.add_kernel(), call, *words.split(), variables=ring).stdout == CORRECT, words
-
-
-def test_a_vendor_kernel_gets_inline_tiling(run, log):
-    run(cann.scenarios(), cann.vendor_kernel(), "rtKernelLaunchWithHandleV2", "key=1", "inputs=2", "tiling=16")
-    [task] = cann.tasks(log)
-    assert cann.words(task)[6:] == [task["address"] + 56, TILING, 0x0F0E0D0C0B0A0908]
-
-
-def test_a_mixed_kernels_fault_is_an_ai_core_exception(run, log):
-    result = run(cann.scenarios(), cann.add_kernel(core="mix"), "rtKernelLaunch", "mix", "fault", status=1)
-    [task] = cann.tasks(log)
-    assert result.stdout == f"exception 507015 in task {task['task_id']} of stream {task['stream_id']} on device 0\n"
-    assert "failed with 507015" in result.stderr
-
-
-def test_the_twin_follows_the_bytes_of_the_file(run, tmp_path):
-    for flags, correct in (((), 256), (("-DSUBTRACT",), 1)):
-        (tmp_path / "copy.o").write_bytes(cann.add_kernel(*flags).read_bytes())
-        assert run(cann.scenarios(), tmp_path / "copy.o", "aclrtLaunchKernel").stdout.startswith(f"{correct} of 256")
-
-
-def test_binutils_reads_our_kernel_files():
-    listing = check(tool("readelf"), "-hsW", cann.add_kernel(core="mix"))
-    assert "0x1029" in listing
-    assert "FUNC    GLOBAL DEFAULT    1 add_list_1_mix_aiv" in listing
-
-
-def test_the_example(run):
-    assert run(*cann.example()).stdout == f"add_custom: {CORRECT}"
-
-
-@pytest.mark.parametrize(
-    ("variant", "calls", "tiling_slot"),
-    [
-        (("rt",), ["rtKernelLaunchWithHandle"], 3),
-        (("rt", "paired"), ["rtKernelLaunchWithHandleV2", "rtVectorCoreKernelLaunchWithHandle"], 3),
-        (("acl", "print", "mix"), ["rtsLaunchKernelWithHostArgs"], 5),
-    ],
-)
-def test_generated_stubs(run, log, variant, calls, tiling_slot):
-    assert run(cann.stub_program(*variant), soc="Ascend310P3", status=1).stdout.startswith("add_custom was built for")
-    assert run(cann.stub_program(*variant)).stdout == CORRECT
-    assert [(task["call"], cann.words(task)[tiling_slot]) for task in cann.tasks(log)] == [(c, TILING) for c in calls]
