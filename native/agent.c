@@ -124,6 +124,8 @@ static void start_interpreter(struct thread *thread) {
         .find_allocation = find_allocation,
         .find_pointers = find_pointers,
         .library_around = library_around,
+        .gave_cann_code = gave_cann_code,
+        .find_code = find_code,
         .host_variable = host_variable,
         .forget_plans = forget_plans,
     };

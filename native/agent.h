@@ -35,7 +35,7 @@ struct visit {
 struct agent {
     // Set by the shim.
     uint64_t own_size, visit_size, call_size;
-    const struct entry *entries;
+    const struct entry_point *entries;
     uint64_t entry_count;
     void *(*runtime_function)(const char *name);
     bool (*run_errand)(struct errand *errand);
@@ -43,11 +43,13 @@ struct agent {
     bool (*find_allocation)(uint64_t address, bool freed, struct allocation_record *found);
     size_t (*find_pointers)(const uint64_t *words, size_t count, uint32_t *positions);
     const char *(*library_around)(const void *address);
+    bool (*gave_cann_code)(const void *address);
+    void (*find_code)(const struct call *call, struct visit *visit);
     const void *(*host_variable)(const struct binary *binary, const char *name);
     void (*forget_plans)(void);
 
     // Set by Python. A function that returns a callable wants it called after the real call.
-    python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *exit;
+    python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;
     python_object *allocate, *free; // null unless a hook wants them
     uint32_t trace;
     atomic_uint storage_failed;

@@ -155,7 +155,8 @@ void remember_upload(uint64_t address, const void *data, size_t size) {
     lock_tables();
     struct node *node = node_within(address, 1);
     if (node && node->record->kind != MEMORY_PINNED && node->record->size <= LARGEST_REMEMBERED_UPLOAD) {
-        if (!data || size > node->end - address || (!node->uploaded && !(node->uploaded = malloc(node->record->size)))) {
+        if (!data || size > node->end - address ||
+            (!node->uploaded && !(node->uploaded = malloc(node->record->size)))) {
             node->uploaded_start = node->uploaded_end = 0;
         } else {
             memcpy(node->uploaded + (address - node->start), data, size);

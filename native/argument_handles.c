@@ -73,7 +73,8 @@ word on_arguments_init(struct thread *thread, struct call *call) {
     struct contents *contents = status_of(result) == 0 ? calloc(1, sizeof *contents) : NULL;
     if (!contents)
         return result;
-    *contents = (struct contents){.buffer = call->data, .buffer_size = call->size + call->count, .slots_size = call->size};
+    *contents =
+        (struct contents){.buffer = call->data, .buffer_size = call->size + call->count, .slots_size = call->size};
     const void *handle = call->out ? *call->out : call->handle;
     lock_tables();
     drop_contents(map_remove(&handles, handle, 0));
@@ -159,7 +160,7 @@ static void list_patches(struct thread *thread, const struct contents *contents,
 }
 
 static struct arguments built_arguments(struct thread *thread, const struct contents *contents) {
-    if (!contents->slots_used) // the runtime passes the pointer on untouched
+    if (!item_count(contents)) // without a host input, the runtime passes the pointer on untouched
         return arguments_on_device(thread, contents->buffer, contents->buffer_size);
     struct arguments arguments = {.data = contents->buffer, .size = contents->buffer_size};
     list_patches(thread, contents, 0, 0, &arguments);

@@ -45,6 +45,7 @@ enum form {
     GRAPH_BEGIN_GROUP,
     GRAPH_END_GROUP,
     GRAPH_BEGIN_UPDATE,
+    GRAPH_END_CAPTURE,
 
     // The variety of an allocation is its `enum memory_kind`.
 
@@ -75,7 +76,7 @@ struct ipc_handle {
 
 // The wrapper stores its parameters here, and `forward` takes them from here, so a hook's edits reach the runtime.
 struct call {
-    const struct entry *entry;
+    const struct entry_point *entry;
     void *real;   // the runtime's function
     void *caller; // the return address
     void *function, *handle, *graph, *stream, *data, *details;
@@ -94,7 +95,7 @@ struct call {
 struct thread;
 typedef word handler(struct thread *, struct call *);
 
-struct entry {
+struct entry_point {
     const char *name;
     handler *handle;
     word (*forward)(const struct call *);
@@ -109,7 +110,7 @@ enum entry_id {
     ENTRY_COUNT
 };
 
-extern const struct entry entries[ENTRY_COUNT];
+extern const struct entry_point entries[ENTRY_COUNT];
 
 // Every call returns a word, of which a status uses the low half.
 static inline int32_t status_of(word result) {
@@ -128,4 +129,4 @@ handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_argument
 handler on_arguments_destroy;
 handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change;
 handler on_allocate, on_allocation_node, on_free, on_address_range, on_upload;
-handler on_device_change, on_wait, on_blocking_copy, on_record_event, on_wait_event;
+handler on_device_change, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;

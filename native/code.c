@@ -3,6 +3,7 @@
 #include "agent.h"
 #include "devices.h"
 #include "launch.h"
+#include "objects.h"
 #include "stack.h"
 
 #include <stdlib.h>
@@ -23,7 +24,7 @@ struct load_options {
 
 enum { LOAD_OPTION_MAGIC = 2, LARGEST_CANN_CODE = 1 << 30 };
 
-static struct map binaries, sources;
+static struct map binaries, sources, cann_libraries;
 static _Atomic uint64_t binaries_made;
 // Holds the functions of binaries that we did not see load.
 static struct binary unknown_binary;
@@ -34,6 +35,22 @@ static void copy_code(struct binary *binary, const void *data, uint64_t size) {
     binary->data = copy ? memcpy(copy, data, size) : NULL;
     binary->size = size;
     binary->origin = data;
+    struct object library;
+    if (object_around(data, &library)) {
+        lock_tables();
+        map_put(&cann_libraries, (void *)library.start, 0, &cann_libraries);
+        unlock_tables();
+    }
+}
+
+bool gave_cann_code(const void *address) {
+    struct object library;
+    if (!object_around(address, &library))
+        return false;
+    lock_tables();
+    bool gave = map_get(&cann_libraries, (void *)library.start, 0);
+    unlock_tables();
+    return gave;
 }
 
 static void describe_binary(const struct call *call, struct binary *binary) {
@@ -98,15 +115,19 @@ word on_load(struct thread *thread, struct call *call) {
         return forward(thread, call);
     describe_binary(call, binary);
     // Before the real call, since HIP 5 aborts on code for another device, and that deserves an explanation.
+    struct visit visit = {.call = call, .binary = binary};
+    python_object *resume = NULL;
     if (is_explicit_load(thread, binary) && agent_ready(thread)) {
-        int device = binary->runtime == HIP ? current_device(thread, HIP) : DEVICE_UNKNOWN;
-        agent_visit_rarely(thread, agent.load, &(struct visit){.call = call, .device = device, .binary = binary}, NULL);
+        visit.device = binary->runtime == HIP ? current_device(thread, HIP) : DEVICE_UNKNOWN;
+        resume = agent_visit_rarely(thread, agent.load, &visit, NULL);
         binary->seen_by_python = true;
     }
     if (binary->form == FROM_POINTER)
         binary->data = NULL;
 
     word result = forward(thread, call);
+    visit.status = status_of(result);
+    agent_resume(thread, resume, &visit);
     binary->handle = binary->form == FAT_BINARY ? (void *)result : status_of(result) == 0 ? *call->out : NULL;
     struct binary *replaced = binary;
     lock_tables();
@@ -143,7 +164,7 @@ static struct source *copy_source(const struct source *model, struct source **li
         return NULL;
     *source = *model;
     if (!borrows_name)
-        source->name = strcpy(source->own_name, model->name);
+        source->name = strcpy((char *)(source + 1), model->name);
     source->next = *list;
     return *list = source;
 }

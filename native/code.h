@@ -25,10 +25,11 @@ struct source {
     struct binary *binary; // null if we did not see it load
     const void *handle;
     struct source *next;
-    char own_name[];
 };
 
 struct visit;
 // Fills in `binary` and `source`, where they are known.
 void find_code(const struct call *call, struct visit *visit);
+// Whether the library around this address has ever handed code to CANN.
+bool gave_cann_code(const void *address);
 const void *host_variable(const struct binary *binary, const char *name);

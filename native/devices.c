@@ -20,6 +20,13 @@ word on_device_change(struct thread *thread, struct call *call) {
     return forward(thread, call);
 }
 
+// Python lets go of what it holds on devices while that is still valid.
+word on_reset(struct thread *thread, struct call *call) {
+    if (agent_is_open)
+        agent_visit_rarely(thread, agent.reset, &(struct visit){.call = call}, NULL);
+    return on_device_change(thread, call);
+}
+
 struct hsa_event {
     uint32_t type;
     uint64_t agent, address;

@@ -12,7 +12,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-
 int write_all(int file, const char *data, size_t size) {
     sigset_t signals = hold_write_signals();
     int error = 0;

@@ -17,18 +17,21 @@ word on_begin_capture(struct thread *thread, struct call *call) {
     return result;
 }
 
-// After other errors the capture may go on. Counting too high only costs a question per launch.
-word on_end_capture(struct thread *thread, struct call *call) {
-    word result = forward(thread, call);
-    if (status_of(result) == 0 || status_of(result) == HIP_CAPTURE_INVALIDATED)
-        graphs_being_built--;
+static word tell_python(struct thread *thread, struct call *call, word result) {
+    bool changed = status_of(result) == 0 || call->entry->form == GRAPH_END_CAPTURE;
+    if (changed && call->entry->form && agent_ready(thread))
+        agent_visit_rarely(thread, agent.graph_change, &(struct visit){.call = call, .status = status_of(result)},
+                           NULL);
     return result;
 }
 
-static word tell_python(struct thread *thread, struct call *call, word result) {
-    if (status_of(result) == 0 && call->entry->form && agent_ready(thread))
-        agent_visit_rarely(thread, agent.graph_change, &(struct visit){.call = call}, NULL);
-    return result;
+// After other errors the capture may go on. Counting too high only costs a question per launch.
+word on_end_capture(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) != 0 && status_of(result) != HIP_CAPTURE_INVALIDATED)
+        return result;
+    graphs_being_built--;
+    return tell_python(thread, call, result);
 }
 
 // Diverts `stream` to `graph` or, without one, ends that.

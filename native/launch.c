@@ -39,7 +39,7 @@ static void store_dimensions(uint32_t stored[3], struct dim3 given, bool default
 // The record is not yet visible to readers, and has no index.
 static struct launch_record *write_record(struct thread *thread, const struct call *call, uint32_t kernel,
                                           const struct arguments *arguments) {
-    const struct entry *entry = call->entry;
+    const struct entry_point *entry = call->entry;
     size_t address_size = arguments->flags & LAUNCH_ARGUMENTS_DEVICE ? 8 : 0;
     size_t kept = !arguments->data ? 0 : arguments->size < LOG_ARGUMENT_LIMIT ? arguments->size : LOG_ARGUMENT_LIMIT;
     size_t patch_count = arguments->patch_count < LOG_PATCH_LIMIT ? arguments->patch_count : LOG_PATCH_LIMIT;
@@ -78,6 +78,11 @@ static struct launch_record *write_record(struct thread *thread, const struct ca
     return record;
 }
 
+// A HIP kernel has other code on each kind of device.
+static uint64_t plan_subkey(const struct thread *thread, const struct call *call) {
+    return call->entry->runtime == HIP ? (uint64_t)thread->device[HIP] : call->key;
+}
+
 // `name` is set for the record's sake if Python is out of reach.
 __attribute__((noinline)) static struct plan *ask_for_plan(struct thread *thread, struct call *call,
                                                            const char **name) {
@@ -95,7 +100,7 @@ __attribute__((noinline)) static struct plan *ask_for_plan(struct thread *thread
     if (draft)
         agent_visit_rarely(thread, agent.plan, &visit, &draft->head);
     if (visit.plan)
-        map_put(&thread->plans, call->function, call->key, visit.plan);
+        map_put(&thread->plans, call->function, plan_subkey(thread, call), visit.plan);
     return visit.plan;
 }
 
@@ -105,7 +110,7 @@ static struct plan *find_plan(struct thread *thread, struct call *call, const ch
         map_clear(&thread->plans);
         thread->plans_generation = generation;
     }
-    struct plan *plan = map_get(&thread->plans, call->function, call->key);
+    struct plan *plan = map_get(&thread->plans, call->function, plan_subkey(thread, call));
     return plan ? plan : ask_for_plan(thread, call, name);
 }
 
@@ -125,8 +130,8 @@ void launch_begin(struct thread *thread, struct call *call, struct launch *launc
     const char *name = "";
     struct plan *plan = find_plan(thread, call, &name);
     bool captured = launch->into_graph || (may_be_capturing() && find_capturing_graph(call));
-    struct arguments arguments = plan ? find_arguments(thread, call, plan)
-                                      : (struct arguments){name, strlen(name), .flags = LAUNCH_NAME_INLINE};
+    struct arguments arguments =
+        plan ? find_arguments(thread, call, plan) : (struct arguments){name, strlen(name), .flags = LAUNCH_NAME_INLINE};
     arguments.flags |= captured ? LAUNCH_CAPTURED : 0;
 
     struct launch_record *record = launch->record = write_record(thread, call, plan ? plan->kernel : 0, &arguments);

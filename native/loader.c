@@ -36,14 +36,14 @@ __attribute__((noinline)) void *real_dlopen(const char *path, int flags) {
     return library;
 }
 
-RUNS_EARLY static const struct entry *entry_named(const char *name) {
-    for (const struct entry *entry = entries; entry < entries + ENTRY_COUNT; entry++)
+RUNS_EARLY static const struct entry_point *entry_named(const char *name) {
+    for (const struct entry_point *entry = entries; entry < entries + ENTRY_COUNT; entry++)
         if (same_text(entry->name, name))
             return entry;
     return NULL;
 }
 
-__attribute__((noinline)) static void check_deepbind(void *library, const struct entry *wanted) {
+__attribute__((noinline)) static void check_deepbind(void *library, const struct entry_point *wanted) {
     opened_with_deepbind = false;
     struct link_map *object;
     if (!wanted && reaches_runtime(library) && dlinfo(library, RTLD_DI_LINKMAP, &object) == 0)
@@ -57,7 +57,7 @@ static void *real_lookup(void *library, const char *name, const char *version) {
     return found;
 }
 
-__attribute__((noinline)) static void *look_up(void *library, const struct entry *entry, const char *version) {
+__attribute__((noinline)) static void *look_up(void *library, const struct entry_point *entry, const char *version) {
     void *found = real_lookup(library, entry->name, version);
     if (found && !is_in_shim(found)) {
         found = redirect_lookup(entry, library, found);
@@ -73,7 +73,7 @@ static bool is_handle(void *library) {
 }
 
 EXPORTED JUMPS void *dlsym(void *restrict library, const char *restrict name) {
-    const struct entry *entry = entry_named(name);
+    const struct entry_point *entry = entry_named(name);
     if (opened_with_deepbind && is_handle(library))
         check_deepbind(library, entry);
     if (entry && (is_handle(library) || !next_loaded_symbol(name)))
@@ -82,7 +82,7 @@ EXPORTED JUMPS void *dlsym(void *restrict library, const char *restrict name) {
 }
 
 EXPORTED JUMPS void *dlvsym(void *restrict library, const char *restrict name, const char *restrict version) {
-    const struct entry *entry = entry_named(name);
+    const struct entry_point *entry = entry_named(name);
     if (entry && (library != RTLD_NEXT || !next_loaded_symbol(name)))
         return look_up(library, entry, version);
     JUMP REAL(dlvsym)(library, name, version);

@@ -50,11 +50,8 @@ static bool open_lane(struct thread *thread) {
     snprintf(name, sizeof name, "lane-%u.ring", lane->number);
     if (!(lane->ring = map_file(name, 0, RING_SIZE)))
         return false;
-    *lane->ring = (struct lane_header){{'I', 'P', 'O', 'S', 'L', 'A', 'N', 'E'},
-                                       LOG_FORMAT,
-                                       LOG_COUNTER_COUNT,
-                                       LOG_CHUNK_SIZE,
-                                       LOG_CHUNK_COUNT};
+    *lane->ring = (struct lane_header){
+        {'I', 'P', 'O', 'S', 'L', 'A', 'N', 'E'}, LOG_FORMAT, LOG_COUNTER_COUNT, LOG_CHUNK_SIZE, LOG_CHUNK_COUNT};
     lane->counters = (void *)((char *)lane->ring + LOG_HEADER_SIZE);
     start_chunk(thread, 1);
     return true;
@@ -68,10 +65,9 @@ bool log_make_room(struct thread *thread, size_t size) {
         start_chunk(thread, lane->chunk->sequence + 1);
     } else {
         lane->writer = thread->id;
-        log_append(thread, &(struct record){.words = sizeof(struct record) / 8,
-                                            .type = RECORD_THREAD,
-                                            .time = now(),
-                                            .task = thread->id});
+        log_append(thread,
+                   &(struct record){
+                       .words = sizeof(struct record) / 8, .type = RECORD_THREAD, .time = now(), .task = thread->id});
     }
     return true;
 }

@@ -1,4 +1,4 @@
-// The files that the shim keeps current while the application runs. docs/formats.md describes them, and
+// The files that the shim keeps current while the application runs. docs/run-format.md describes them, and
 // interpose/model/record.py and interpose/store/ read them. All integers are little-endian.
 #pragma once
 
@@ -35,14 +35,14 @@ enum record_type {
 };
 
 enum record_flag {
-    LAUNCH_CAPTURED = 1,          // went into a graph and did not run; not in the counters
-    LAUNCH_WORK_ITEMS = 2,        // `grid` is in work-items, not blocks
-    LAUNCH_HAS_TILING = 4,        // the application declared the first patch as tiling
-    LAUNCH_ARGUMENTS_DEVICE = 8,  // the payload starts with the device address of the arguments
+    LAUNCH_CAPTURED = 1,           // went into a graph and did not run; not in the counters
+    LAUNCH_WORK_ITEMS = 2,         // `grid` is in work-items, not blocks
+    LAUNCH_HAS_TILING = 4,         // the application declared the first patch as tiling
+    LAUNCH_ARGUMENTS_DEVICE = 8,   // the payload starts with the device address of the arguments
     LAUNCH_ARGUMENTS_UNKNOWN = 16, // the payload has no argument bytes
-    LAUNCH_NAME_INLINE = 32,      // Python was out of reach: the kernel's symbol stands in for the argument bytes
+    LAUNCH_NAME_INLINE = 32,       // Python was out of reach: the kernel's symbol stands in for the argument bytes
     LAUNCH_SKIPPED = 64,
-    LAUNCH_PLACEHOLDERS = 128,    // the patches are placeholders, and any of them may be tiling
+    LAUNCH_PLACEHOLDERS = 128, // the patches are placeholders, and any of them may be tiling
     WAIT_WHOLE_DEVICE = 1,
 };
 

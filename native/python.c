@@ -54,15 +54,16 @@ static python_object *none;
 static void *first_state;
 
 // The paths arrive in sys.argv, so they need no quoting.
-static const char bootstrap[] = "import site, sys\n"
-                                "try:\n"
-                                "    if sys.argv[1] not in sys.path:\n"
-                                "        site.addsitedir(sys.argv[1])\n"
-                                "    from interpose.agent.start import start\n"
-                                "    start(int(sys.argv[2], 16), sys.argv[3])\n"
-                                "except BaseException as error:\n"
-                                "    print(f'interpose: {sys.executable} cannot start the agent ({error!r}), so every '\n"
-                                "          'call is forwarded unseen; run `interpose doctor`', file=sys.stderr)\n";
+static const char bootstrap[] =
+    "import site, sys\n"
+    "try:\n"
+    "    if sys.argv[1] not in sys.path:\n"
+    "        site.addsitedir(sys.argv[1])\n"
+    "    from interpose.agent.start import start\n"
+    "    start(int(sys.argv[2], 16), sys.argv[3])\n"
+    "except BaseException as error:\n"
+    "    print(f'interpose: {sys.executable} cannot start the agent ({error!r}), so every '\n"
+    "          'call is forwarded unseen; run `interpose doctor`', file=sys.stderr)\n";
 
 // A descriptor number that the application is unlikely to use: a debugger reopens the anchor by this name later.
 static int move_out_of_the_way(int file) {

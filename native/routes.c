@@ -98,7 +98,7 @@ static void *second_hip_of(const void *caller) {
 bool route_call(struct call *call) {
     if (call->real)
         return true;
-    const struct entry *entry = call->entry;
+    const struct entry_point *entry = call->entry;
     void *library = entry->runtime == HIP && !hip_is_global ? second_hip_of(call->caller) : NULL;
     if (library) {
         report_second_runtime();
@@ -120,7 +120,7 @@ word forward_unseen(struct call *call) {
     return call->entry->runtime == HIP ? HIP_NOT_SUPPORTED : CANN_NOT_SUPPORTED;
 }
 
-void *redirect_lookup(const struct entry *entry, void *library, void *found) {
+void *redirect_lookup(const struct entry_point *entry, void *library, void *found) {
     void *earlier = NULL;
     if (!(entry->runtime == HIP && has_second_hip(library)) &&
         (atomic_compare_exchange_strong(&real_by_handle[entry - entries], &earlier, pinned(found)) || earlier == found))

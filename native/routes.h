@@ -16,11 +16,11 @@ void *runtime_function(const char *name);
 #define RUNTIME_FUNCTION(name)                                                                                         \
     ({                                                                                                                 \
         static void *_Atomic cached;                                                                                   \
-        (int32_t(*)(word, word, word, word, word, word))(cached ? cached : (cached = runtime_function(#name)));        \
+        (int32_t (*)(word, word, word, word, word, word))(cached ? cached : (cached = runtime_function(#name)));       \
     })
 
 // What a lookup of `entry` on a library's handle should give, when the loader found `found`.
-void *redirect_lookup(const struct entry *entry, void *library, void *found);
+void *redirect_lookup(const struct entry_point *entry, void *library, void *found);
 // Whether a library or one of its dependencies is a runtime.
 bool reaches_runtime(void *library);
 

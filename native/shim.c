@@ -40,16 +40,17 @@ static word dispatch(struct call *call) {
 // A lookup on a library's handle gets a wrapper of its own, since it may mean another function than the linker would
 // pick: one that comes after another preloaded library, for example.
 #define CALL(runtime, symbol, handler, form, ...)                                                                      \
-    EXPORTED WRAPPER(symbol, ID_##symbol, NULL, __VA_ARGS__)                                                           \
-    static WRAPPER(by_handle_##symbol, ID_##symbol, real_by_handle[ID_##symbol], __VA_ARGS__)                          \
-    static word forward_##symbol(const struct call *call) {                                                            \
+    EXPORTED WRAPPER(symbol, ID_##symbol, NULL,                                                                        \
+                     __VA_ARGS__) static WRAPPER(by_handle_##symbol, ID_##symbol, real_by_handle[ID_##symbol],         \
+                                                 __VA_ARGS__) static word forward_##symbol(const struct call *call) {  \
         return ((word(*)(EACH(TYPE_OF, __VA_ARGS__)))call->real)(EACH(LOAD, __VA_ARGS__));                             \
     }
 #include "calls.def"
 #undef CALL
 
-const struct entry entries[ENTRY_COUNT] = {
-#define CALL(runtime, symbol, handler, form, ...) {#symbol, handler, forward_##symbol, by_handle_##symbol, runtime, form},
+const struct entry_point entries[ENTRY_COUNT] = {
+#define CALL(runtime, symbol, handler, form, ...)                                                                      \
+    {#symbol, handler, forward_##symbol, by_handle_##symbol, runtime, form},
 #include "calls.def"
 #undef CALL
 };

@@ -9,7 +9,7 @@ struct errand {
     word (*function)(word, word, word, word, word, word);
     word arguments[6];
     word runtime;
-    word device; // HIP: its number; CANN: a context
+    word device;      // HIP: its number; CANN: a context
     uint64_t timeout; // nanoseconds
     word result;
 };

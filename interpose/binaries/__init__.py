@@ -4,7 +4,7 @@ from interpose.binaries.code import Binary, Image, KernelCode, Parameter, Variab
 from interpose.binaries.files import inspect
 from interpose.binaries.hosts import ascend_socs
 from interpose.binaries.kpack import parse_kpack
-from interpose.binaries.loading import image_size, parse
+from interpose.binaries.loading import image_size, parse, parse_pointer
 from interpose.binaries.names import demangle
 from interpose.binaries.operators import find_description
 from interpose.binaries.span import FormatError
@@ -23,4 +23,5 @@ __all__ = [
     "inspect",
     "parse",
     "parse_kpack",
+    "parse_pointer",
 ]

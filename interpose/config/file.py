@@ -17,6 +17,7 @@ from interpose.errors import InputError
 from interpose.model.sources import read_source
 from interpose.model.suggestions import suggestion
 
+CONFIG_VARIABLE = "INTERPOSE_CONFIG"
 MAX_FILE_SIZE = 256 << 10
 _LONGEST_STATEMENT = 64  # lines searched for the end of a value, when looking for a key's line
 

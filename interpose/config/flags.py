@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from interpose.config.configuration import Config
-from interpose.config.file import load, verify
+from interpose.config.file import CONFIG_VARIABLE, load, verify
 from interpose.config.hook_entries import CHECKS, HookEntry, parse_use
 from interpose.config.kernel_entries import ArgumentEntry, KernelEntry, parse_argument_key
 from interpose.config.settings import SETTINGS
@@ -60,7 +60,8 @@ def add_knowledge_options(parser: argparse.ArgumentParser) -> None:
 
 
 def from_run_options(options: argparse.Namespace) -> Config:
-    config = load(options.config) if options.config is not None else Config()
+    file = options.config if options.config is not None else os.environ.get(CONFIG_VARIABLE) or None
+    config = load(file) if file is not None else Config()
     settings: dict[str, Any] = {
         setting.key: _flag(setting.flag, setting.parse, value)
         for setting in SETTINGS

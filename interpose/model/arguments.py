@@ -91,6 +91,13 @@ class Argument:
         """CANN: the host input or tiling data that the runtime will point this slot to."""
         return self._owner.argument_block.data_behind(self.offset)
 
+    @host_data.setter
+    def host_data(self, data: bytes) -> None:
+        data, old = bytes(memoryview(data)), self.host_data
+        if old is None or len(data) > len(old):
+            raise InputError(f"the argument at offset {self.offset} has room for {len(old or '')} bytes of host data")
+        self._owner._assign(dict(self._owner.argument_block.patches)[self.offset], data)
+
     @property
     def buffers(self) -> tuple[Buffer, ...]:
         """The device memory that this argument points to, also from inside a struct or a tensor list."""

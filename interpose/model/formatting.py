@@ -10,10 +10,11 @@ from interpose.errors import InputError
 from interpose.model.record import ArgumentBlock, Dimensions
 from interpose.model.selectors import spellings
 from interpose.model.slots import WORD, Slot, decode_tiling, host_tiling, tiling_slot
-from interpose.text import printable
+from interpose.text import file_name, printable
 
 if TYPE_CHECKING:
     from interpose.model.declarations import Layout
+    from interpose.model.kernel import Kernel
     from interpose.model.memory import Allocation
 
 Locate = Callable[[int], "Allocation | None"]
@@ -31,6 +32,10 @@ def short_name(symbol: str, name: str, demangled: str | None) -> str:
     templates = [spelling for spelling in without_parameters if spelling.endswith(">")]
     readable = [spelling for spelling in templates if len(spelling) <= _LONGEST_NAME]
     return min(readable or without_parameters, key=len)
+
+
+def launch_file_name(index: int, kernel: Kernel) -> str:
+    return f"{index}-{file_name(short_name(kernel.symbol, kernel.name, kernel.demangled))}"
 
 
 def heading(

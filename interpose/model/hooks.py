@@ -63,7 +63,7 @@ def _register(event: str, function: Function, selectors: Selectors | None = None
 
 
 @overload
-def on_launch(kernel: Function, /) -> Function: ...  # type: ignore[overload-overlap]
+def on_launch(kernel: Function, /) -> Function: ...
 @overload
 def on_launch(kernel: str | list[str] | None = None, **selectors: Any) -> Callable[[Function], Function]: ...
 

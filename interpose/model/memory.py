@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -107,7 +108,8 @@ class Buffer:
         if dtype is None and self.dtype is None:
             raise InputError("this buffer's dtype is unknown: pass one, as in array('float32')")
         dtype = self.dtype if dtype is None else dtype
-        element = dtypes.numpy_dtype(dtype) if isinstance(dtype, str) else numpy.dtype(dtype)
+        is_name = isinstance(dtype, str) and not re.fullmatch(r"[<=>|].*|[fiu][24]|.*,.*", dtype)
+        element = dtypes.numpy_dtype(dtype) if is_name else numpy.dtype(dtype)
         count = self.window // element.itemsize if count is None else count
         flat: NDArray[Any] = numpy.frombuffer(self.read(0, count * element.itemsize), element)
         return flat.reshape(self.shape) if self.shape and numpy.prod(self.shape) == count else flat

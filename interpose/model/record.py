@@ -6,7 +6,9 @@ from typing import NamedTuple
 HEAD = struct.Struct("<HBBHhQQiI")
 LAUNCH = struct.Struct(HEAD.format + "QII6IIHH")
 ARGUMENT_LIMIT = 48 << 10
+PATCH_LIMIT = 1024
 NOT_RETURNED = -(1 << 31)
+LAUNCHED, SENT, WAIT, THREAD = 1, 2, 3, 4
 
 CAPTURED = 1
 WORK_ITEMS = 2
@@ -16,6 +18,7 @@ ARGUMENTS_UNKNOWN = 16
 NAME_INLINE = 32
 SKIPPED = 64
 PLACEHOLDERS = 128
+ABOUT_ARGUMENTS = HAS_TILING | ARGUMENTS_UNKNOWN | PLACEHOLDERS
 
 Dimensions = tuple[int, int, int]
 
@@ -83,6 +86,21 @@ def decode(data: bytes, offset: int = 0) -> LaunchRecord:
     kept = 0 if flags & ARGUMENTS_UNKNOWN else min(argument_size, ARGUMENT_LIMIT)
     patches_at = position + kept + -kept % 8
     patches = tuple(struct.iter_unpack("<II", data[patches_at : patches_at + 8 * patch_count])) if patch_count else ()
-    arguments = ArgumentBlock(data[position : position + kept], patches, flags)
+    arguments = ArgumentBlock(data[position : position + kept], patches, flags & ABOUT_ARGUMENTS)
     identity = (flags, call, device, time, stream, status, task, task_stream, index, kernel)
-    return LaunchRecord(*identity, shared_memory, fields[12:15], fields[15:18], argument_size, device_address, arguments)
+    return LaunchRecord(
+        *identity, shared_memory, fields[12:15], fields[15:18], argument_size, device_address, arguments
+    )
+
+
+def encode(launch: LaunchRecord, kind: int) -> bytes:
+    """The size and the flags that describe the arguments are taken from `launch.arguments`."""
+    data, patches, argument_flags = launch.arguments
+    kept, patches = data[:ARGUMENT_LIMIT], patches[:PATCH_LIMIT]
+    payload = b"" if launch.device_address is None else struct.pack("<Q", launch.device_address)
+    payload += kept + bytes(-len(kept) % 8) + b"".join(struct.pack("<II", *patch) for patch in patches)
+    flags = launch.flags & ~ABOUT_ARGUMENTS | argument_flags
+    head = ((LAUNCH.size + len(payload)) // 8, kind, flags, *launch[1:7])
+    geometry = (launch.shared_memory, *launch.grid_as_given, *launch.block)
+    sizes = (len(data), len(patches))
+    return LAUNCH.pack(*head, launch.launch_index, launch.kernel, *geometry, *sizes, launch.task_stream) + payload

@@ -39,7 +39,7 @@ def as_word(argument: Any) -> int:
     if argument is None:
         return 0
     if isinstance(argument, bytes):
-        return ctypes.cast(argument, ctypes.c_void_p).value or 0
+        return ctypes.cast(ctypes.c_char_p(argument), ctypes.c_void_p).value or 0
     if isinstance(argument, bytearray):
         return ctypes.addressof((ctypes.c_char * len(argument)).from_buffer(argument))
     return ctypes.addressof(argument)
@@ -48,6 +48,8 @@ def as_word(argument: Any) -> int:
 class Device(ABC):
     #: What a stream query returns while work is left.
     BUSY: int
+    #: Whether a copy takes an address that the runtime does not know for host memory, instead of failing.
+    CRASHES_ON_STRAY_ADDRESSES = False
 
     def __init__(self, call: Caller, number: int) -> None:
         self.call = call

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from interpose.errors import Unavailable
+from interpose.model.formatting import launch_file_name
 from interpose.model.slots import WORD, tiling_slot
 from interpose.store import launcher_files
 from interpose.store.contents import Content, Contents, NoRoom, Read
@@ -19,7 +20,7 @@ from interpose.store.manifest import MANIFEST, Hex, Manifest, Region, Tiling
 from interpose.store.naming import buffer_names, slot_names
 from interpose.store.process_writer import ProcessFolder, write_private
 from interpose.store.reach import MOST_POINTERS, Reach
-from interpose.text import byte_count, file_name
+from interpose.text import byte_count
 
 if TYPE_CHECKING:
     from interpose.config import Config
@@ -78,7 +79,7 @@ class Dumper:
     def _new_folder(self, launch: Launch) -> Path:
         dumps = self.folder.path / "dumps"
         dumps.mkdir(mode=0o700, exist_ok=True)
-        name = f"{launch.index}-{file_name(launch.kernel.name)}"
+        name = launch_file_name(launch.index, launch.kernel)
         # A graph's kernels keep their indexes each time it is launched.
         for attempt in count(1):
             path = dumps / (name if attempt == 1 else f"{name}.{attempt}")

@@ -15,7 +15,6 @@ _HEADER_SIZE = 4096
 _CHUNK = struct.Struct("<QII")
 _START = struct.Struct("<HB")
 _LARGEST_RING = 64 << 20
-_LAUNCH, _SENT, _WAIT, _THREAD = 1, 2, 3, 4
 _WHOLE_DEVICE = 1
 
 
@@ -95,14 +94,14 @@ class Lane:
         """Oldest first. A launch is held back until it is clear whether hooks changed it."""
         held: Logged | None = None
         for kind, thread, data in self._raw_records(ring_only):
-            if kind == _WAIT:
+            if kind == record.WAIT:
                 _, _, flags, call, device, time, stream, status, _ = HEAD.unpack_from(data)
                 if status and held:  # a wait for an event has the event's time, but its failure showed only now
                     time = max(time, held.asked.time)
                 yield Wait(thread, call, device, time, None if flags & _WHOLE_DEVICE else stream, status)
             elif (launch := decode_launch(data)) is None:
                 self.damaged = True
-            elif kind == _LAUNCH:
+            elif kind == record.LAUNCHED:
                 if held:
                     yield held
                 held = Logged(thread, launch)
@@ -121,11 +120,14 @@ class Lane:
             while position + HEAD.size <= end:
                 words, kind = _START.unpack_from(chunk, position)
                 size = 8 * words
-                if size < (LAUNCH.size if kind in (_LAUNCH, _SENT) else HEAD.size) or position + size > end:
+                if (
+                    size < (LAUNCH.size if kind in (record.LAUNCHED, record.SENT) else HEAD.size)
+                    or position + size > end
+                ):
                     break
-                if kind == _THREAD:
+                if kind == record.THREAD:
                     thread = HEAD.unpack_from(chunk, position)[-1]
-                elif kind in (_LAUNCH, _SENT, _WAIT):
+                elif kind in (record.LAUNCHED, record.SENT, record.WAIT):
                     yield kind, thread, chunk[position : position + size]
                 position += size
             self.damaged |= position < used

@@ -67,7 +67,8 @@ def test_the_environment_gains_only_our_variables(tmp_path, locale):
     given = {"PATH": os.environ["PATH"], "ODD": "a=b\nc", **locale}
     output = call(*INTERPOSE, "run", "--hook", "hook.py", "env", "-0", env=given).stdout
     seen = dict(entry.split("=", 1) for entry in output.split("\0")[:-1])
-    assert {name: value for name, value in seen.items() if not name.startswith(("INTERPOSE_", "LD_PRELOAD"))} == given
+    ours = ("INTERPOSE_SETTINGS", "LD_PRELOAD", "GLIBC_TUNABLES", "ASAN_OPTIONS")
+    assert {name: value for name, value in seen.items() if name not in ours} == given
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])

@@ -16,6 +16,7 @@ _PROPERTY_CALLS = (("hipGetDevicePropertiesR0600", 1160), ("hipGetDeviceProperti
 
 class HipDevice(Device):
     BUSY = 600
+    CRASHES_ON_STRAY_ADDRESSES = True
 
     @cached_property
     def target(self) -> str:

@@ -1,0 +1,180 @@
+"""The binaries that the application has loaded, and which kernel in them a launch means."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from interpose import binaries
+from interpose.agent.events import Resume
+from interpose.agent.process import Process
+from interpose.binaries import Binary, Image, KernelCode
+from interpose.binaries.names import split_tiling_key, without_mix_suffix
+from interpose.errors import Error, InputError
+from interpose.model.kernel import Kernel
+from interpose.runtimes.shim import BY_KEY, BY_NAME, RUNTIMES, Entry, NativeBinary, Passing, Source, Visit
+
+_KEYS_SHOWN = 12
+
+
+class Loaded:
+    def __init__(self, process: Process, native: NativeBinary) -> None:
+        self.runtime = RUNTIMES[native.runtime]
+        self.library = _library(process, native)
+        self.images: dict[str | None, Image] = {}
+        self._read: Callable[[], Binary] | None = None
+        self._problem = ""
+        try:
+            self._read = process.adapter(self.runtime).reader(native, self.library)
+        except (Error, OSError) as error:
+            self._problem = str(error)
+
+    @cached_property
+    def binary(self) -> Binary:
+        if self._read is None:
+            raise InputError(self._problem)
+        binary = self._read()
+        binary.path = binary.path or (Path(self.library) if self.library else None)
+        return binary
+
+    @property
+    def label(self) -> str:
+        return self.library or "code in memory"
+
+
+class Code:
+    """It outlives a fork, as the shim's tables do."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[int, Loaded] = {}
+
+    def load(self, process: Process, visit: Visit) -> Resume | None:
+        loaded = self._find(process, visit.binary.contents)
+        if loaded.runtime != "hip":
+            return None
+        process.adapter("hip").note_load(visit)
+
+        def explain(_address: int = 0, _record: None = None) -> None:
+            with suppress(Error):
+                self._image(process, loaded, visit.device)
+
+        # HIP 5 aborts where later versions fail. It takes no compressed code, which we do not unpack without need.
+        with suppress(Error):
+            if loaded.binary.container == "bundle" and not loaded.binary.select(
+                process.adapter("hip").target(visit.device) or ""
+            ):
+                explain()
+        return lambda _address, _record: explain() if visit.status else None
+
+    def unload(self, visit: Visit) -> None:
+        self._loaded.pop(visit.binary.contents.id, None)
+
+    def lookup_failed(self, process: Process, visit: Visit) -> None:
+        loaded = self._find(process, visit.binary.contents)
+        with suppress(Error):
+            _by_key(process, loaded, self._image(process, loaded, visit.device), visit.call.contents.key)
+
+    def kernel(self, process: Process, entry: Entry, visit: Visit) -> Kernel:
+        call, source = visit.call.contents, visit.source.contents if visit.source else None
+        given = call.name if entry.form & BY_NAME else source.name if source else None
+        name = given.decode(errors="backslashreplace") if given else None
+        key = call.key if entry.form & BY_KEY else source.key if source and source.by_key else None
+        loaded = self._find(process, visit.binary.contents) if visit.binary else None
+        if loaded is None and name is None:
+            with suppress(Error):
+                name = process.adapter(entry.runtime).ask_name(entry, call.function, visit.device)
+            loaded = self._only_owner(process, name, visit.device) if name else None
+        library = loaded.library if loaded else None
+        if entry.variety == Passing.OPAQUE:
+            return _unread(entry.runtime, name or entry.name, library, "AI CPU and fusion launches are not decoded")
+        image = None
+        try:
+            if loaded is None:
+                raise InputError("its code was not seen being loaded")
+            image = self._image(process, loaded, visit.device)
+            code = _by_name(image, name) if key is None else _by_key(process, loaded, image, key)
+            return kernel_of(image, code, library)
+        except (Error, OSError) as error:
+            unnamed = f"unknown kernel {call.function:#x}" if key is None else f"tiling key {key}"
+            return _unread(entry.runtime, name or unnamed, library, str(error))
+
+    def _find(self, process: Process, native: NativeBinary) -> Loaded:
+        if native.id in self._loaded:
+            return self._loaded[native.id]
+        new = Loaded(process, native)
+        if (loaded := self._loaded.setdefault(native.id, new)) is new:
+            _call_load_hooks(process, loaded)
+        return loaded
+
+    def _image(self, process: Process, loaded: Loaded, device: int) -> Image:
+        adapter = process.adapter(loaded.runtime)
+        target = adapter.target(device)
+        if target not in loaded.images:
+            binary = loaded.binary
+            if loaded.runtime == "hip" and target and not binary.select(target):
+                process.journal.warn(
+                    f"{loaded.label} has code for {', '.join(binary.targets) or 'no device'}, but this device is "
+                    f"{target}: build it with --offload-arch={target.partition(':')[0]}"
+                )
+            image = adapter.choose_image(binary, target)
+            # Searching the operator packages takes a while, and only hooks read tensors' names.
+            loaded.images[target] = binaries.find_description(image) if process.hooks["on_launch"] else image
+        return loaded.images[target]
+
+    def _only_owner(self, process: Process, name: str, device: int) -> Loaded | None:
+        owners = []
+        for loaded in list(self._loaded.values()):
+            with suppress(Error, OSError):
+                if self._image(process, loaded, device).kernel(name):
+                    owners.append(loaded)
+        return owners[0] if len(owners) == 1 else None
+
+
+def kernel_of(image: Image, code: KernelCode, library: str | None) -> Kernel:
+    return Kernel(code.symbol, code.name, code.demangled, image.code_hash, library, None, image, code)
+
+
+def _unread(runtime: str, symbol: str, library: str | None, problem: str) -> Kernel:
+    name = split_tiling_key(without_mix_suffix(symbol))[0] if runtime == "cann" else symbol
+    return Kernel(symbol, name, binaries.demangle(name), None, library, problem)
+
+
+def _by_name(image: Image, name: str | None) -> KernelCode:
+    if image.format != "elf":
+        raise InputError(f"it is {image.format}, which does not describe its kernels")
+    if code := image.kernel(name or next(iter(image.symbols), "")):
+        return code
+    raise InputError(f"its code object for {image.target} has no kernel of that name")
+
+
+def _by_key(process: Process, loaded: Loaded, image: Image, key: int) -> KernelCode:
+    if code := image.kernel_for_key(key):
+        return code
+    keys = sorted(kernel.tiling_key or 0 for kernel in image.kernels)
+    shown = ", ".join(map(str, keys[:_KEYS_SHOWN])) + f" and {len(keys) - _KEYS_SHOWN} more" * (len(keys) > _KEYS_SHOWN)
+    name = f" ({image.kernels[0].name})" if keys else ""
+    problem = f"{loaded.label}{name} has no kernel for tiling key {key}; its keys are {shown or 'none'}"
+    process.journal.warn(problem)
+    raise InputError(problem)
+
+
+def _library(process: Process, native: NativeBinary) -> str | None:
+    if native.form == Source.FILE:
+        return os.fsdecode(native.path) if native.path else None
+    path = process.shim.agent.library_around(native.origin)
+    return None if path is None else os.path.realpath(os.fsdecode(path) or "/proc/self/exe")
+
+
+def _call_load_hooks(process: Process, loaded: Loaded) -> None:
+    for hook in process.hooks["on_load"]:
+        try:
+            binary = loaded.binary
+        except (Error, OSError):  # libraries try files that do not exist; a launch from this one would say why
+            return
+        try:
+            hook.function(binary)
+        except BaseException as error:
+            process.journal.failed(f"hook {hook.name}", f"the load of {loaded.label}", error)

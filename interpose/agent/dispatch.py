@@ -1,0 +1,148 @@
+"""Answers the shim's question at a kernel's or a graph's first launch, and takes watched launches to their hooks."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from interpose import binaries
+from interpose.agent.code import Code, kernel_of
+from interpose.agent.events import SYNC, Resume
+from interpose.agent.graphs import Graph, Graphs, Member
+from interpose.agent.launch import LiveLaunch
+from interpose.agent.process import Process
+from interpose.agent.sites import Site, new_plan
+from interpose.binaries import Image
+from interpose.errors import InputError, Refused
+from interpose.model import record
+from interpose.model.kernel import Kernel
+from interpose.model.slots import WORD, Slot
+from interpose.runtimes.adapter import Replacement
+from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Visit
+
+_FLAGS_AT = 3
+_GRAPH_BYTES_WITHOUT_TRACE = 64 << 20
+
+
+class Dispatcher:
+    def __init__(self, process: Process, code: Code) -> None:
+        self._process = process
+        self._code = code
+        self.graphs = Graphs(process)
+        self._sites: dict[tuple[str | None, ...], Site] = {}
+        self._announced: set[Site] = set()
+        self._replacements: dict[object, Image] = {}
+        self._graph_bytes = 0
+
+    def plan(self, visit: Visit, data: bytes) -> None:
+        entry = self._process.shim.entry_of(visit.call.contents)
+        if entry.variety == Passing.GRAPH:
+            plan = self._plan_graph(self.graphs[visit.call.contents.function], entry.runtime)
+        else:
+            plan = self._plan_kernel(entry, visit, record.decode(data).arguments)
+        visit.plan = ctypes.addressof(plan)
+
+    def _plan_kernel(self, entry: Entry, visit: Visit, block: record.ArgumentBlock) -> Plan:
+        kernel = self._code.kernel(self._process, entry, visit)
+        site = self._site(entry.runtime, kernel, self._process.adapter(entry.runtime).target(visit.device))
+        if site.plan is None:
+            site.plan = site.make_plan(self._entrance(site))
+            # Without a plan, the shim could not yet put the arguments together as it will from now on.
+            if entry.variety == Passing.HANDLE and (shift := site.plan.sync_slot_size):
+                patches = tuple((slot + shift, data + shift) for slot, data in block.patches)
+                block = block._replace(data=bytes(WORD) + block.data, patches=patches)
+            elif site.parameters_size and (entry.runtime == "hip" or not block.data):
+                block = record.ArgumentBlock(bytes(site.parameters_size))
+            self.announce_once(site, site.slots(block, entry, lambda: visit))
+        return site.plan
+
+    def _site(self, runtime: str, kernel: Kernel, target: str | None) -> Site:
+        key = (runtime, kernel.code_hash or kernel.library, kernel.symbol)
+        return self._sites.get(key) or self._sites.setdefault(key, Site(self._process, runtime, kernel, target))
+
+    def announce_once(self, site: Site, slots: tuple[Slot, ...]) -> None:
+        if site not in self._announced:
+            self._announced.add(site)
+            site.announce(slots)
+
+    def _entrance(self, site: Site) -> Callable[[int, bytes], Resume | None]:
+        takes_all = all(selection.takes_all for selection in site.selections)
+        every_hook = [selection.hook for selection in site.selections]
+
+        def enter(address: int, data: bytes) -> Resume | None:
+            launch = LiveLaunch(self, site, address, data)
+            captured = data[_FLAGS_AT] & record.CAPTURED
+            try:
+                if takes_all and not captured:
+                    launch.run_hooks(every_hook)
+                else:
+                    self._run_selected(site, launch, bool(captured))
+                if launch._edits:
+                    launch.send_edits()
+            except BaseException as error:
+                launch._hook = None
+                launch._failed(error)
+            if launch._waiting or launch._edits or launch._dump or launch._leases or captured:
+                return launch.resume
+            launch._address = 0
+            return None
+
+        return enter
+
+    def _run_selected(self, site: Site, launch: LiveLaunch, captured: bool) -> None:
+        ordinal = launch._visit.ordinal
+        for selection in site.captured_selections if captured else site.selections:
+            launch._hook = selection.hook
+            try:
+                wanted = selection.wants(launch, ordinal)
+            except Exception as error:
+                launch._failed(error)
+                continue
+            if wanted:
+                launch.run_hooks([selection.hook])
+        if site.plan and not captured:
+            site.plan.next_wanted = site.next_wanted(ordinal + 1)
+
+    def _plan_graph(self, graph: Graph, runtime: str) -> Plan:
+        if graph.plan is None:
+            process, members = self._process, graph.members
+            watched = process.config.sync or process.hooks["on_graph_launch"]
+            enter = partial(self._enter_graph, members) if watched else lambda address, data: None
+            graph.plan = new_plan(next(process.ids), enter, 0 if watched else NEVER_WANTED)
+            launches = [member.data.hex() for member in members]
+            self._graph_bytes += sum(map(len, launches))
+            if self._graph_bytes > _GRAPH_BYTES_WITHOUT_TRACE and not process.config.trace:
+                process.journal.warn("graphs change so often that their kernels are no longer recorded; use --trace")
+                launches = []
+            process.journal.append("graph", id=graph.plan.kernel, runtime=runtime, launches=launches)
+        return graph.plan
+
+    def _enter_graph(self, members: list[Member], address: int, data: bytes) -> Resume:
+        from interpose.agent.graph_launch import LiveGraphLaunch
+
+        event = LiveGraphLaunch(self._process, members, address, data)
+        event.run_hooks([SYNC] * self._process.config.sync + self._process.hooks["on_graph_launch"])
+        return event.resume
+
+    def replacement_image(self, code: str | os.PathLike[str] | bytes, runtime: str, device: int) -> Image:
+        """A file is read again when it changes, so that a kernel can be rebuilt while the application runs."""
+        adapter = self._process.adapter(runtime)
+        target = adapter.target(device)
+        name = "the given code" if isinstance(code, bytes) else os.fspath(code)
+        try:
+            key = (code if isinstance(code, bytes) else (name, os.stat(name).st_mtime_ns), runtime, target)
+            if key not in self._replacements:
+                data, path = (code, None) if isinstance(code, bytes) else (Path(name).read_bytes(), name)
+                binary = binaries.parse(data, path)
+                if binary.runtime != runtime:
+                    raise InputError(f"it is {binary.runtime.upper()} code")
+                self._replacements[key] = adapter.choose_image(binary, target)
+        except (InputError, OSError) as error:
+            raise Refused(f"cannot swap in {name}: {error}") from None
+        return self._replacements[key]
+
+    def site_of_replacement(self, original: Site, replacement: Replacement) -> Site:
+        return self._site(original.runtime, kernel_of(replacement.image, replacement.code, None), original.target)

@@ -1,0 +1,247 @@
+"""What all events have in common while their hooks run, and the running of those hooks."""
+
+from __future__ import annotations
+
+import json
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Generator, Iterable
+from functools import cached_property
+from pathlib import Path
+from types import GeneratorType
+from typing import Any
+
+from interpose.agent.loading import Hook
+from interpose.agent.memory import LiveMemory
+from interpose.agent.process import Process
+from interpose.errors import InputError, Unavailable
+from interpose.model import record
+from interpose.model.launch import Event, Frame, StreamEvent
+from interpose.model.memory import Memory
+from interpose.runtimes.adapter import Adapter
+from interpose.runtimes.device import CallFailed, Device, TimedOut
+from interpose.runtimes.shim import Entry, Visit
+
+Resume = Callable[[int, None], None]
+_TIMED_OUT = -1
+_PATIENCE_WITH_A_STALLED_STREAM = 0.01
+
+
+class LiveEvent(Event):
+    """Class attributes stand for what most events never set, since setting up must cost next to nothing."""
+
+    _process: Process
+    _address: int  # of the shim's visit; 0 once the event has expired
+    _hook: Hook | None = None
+    _waiting: tuple[tuple[Hook, Generator[Any, None, Any]], ...] = ()
+    _edits: Any = None
+    _returned = False
+    _status: int | None = None
+    _reported = False
+    _waited: bool | Unavailable = False
+
+    def run_hooks(self, hooks: Iterable[Hook]) -> None:
+        """Up to each one's `yield`."""
+        for hook in hooks:
+            self._hook, edits = hook, self._edits
+            try:
+                result = hook.function(self)
+                if type(result) is GeneratorType and next(result, result) is not result:
+                    self._waiting += ((hook, result),)
+            except BaseException as error:
+                self._edits = edits
+                self._failed(error)
+
+    def resume(self, _address: int, _record: None) -> None:
+        """The shim calls this after the real call."""
+        try:
+            self._returned, self._waited = True, False
+            self._status = None if self._visit.skip else self._visit.status
+            self._hook = None
+            self._before_resuming()
+            for hook, generator in reversed(self._waiting):
+                self._hook = hook
+                try:
+                    if next(generator, generator) is not generator:
+                        generator.close()
+                        raise InputError("a hook may yield only once")
+                except BaseException as error:
+                    self._failed(error)
+            self._hook = None
+            self._after_hooks()
+        except BaseException as error:
+            self._failed(error)
+        self._address, self._waiting = 0, ()
+
+    def _before_resuming(self) -> None:
+        pass
+
+    def _after_hooks(self) -> None:
+        pass
+
+    def _failed(self, error: BaseException) -> None:
+        self._process.journal.failed(f"hook {self._hook.name}" if self._hook else "the agent", self._subject, error)
+
+    @property
+    def _subject(self) -> str:
+        return self.call
+
+    @property
+    def _identity(self) -> dict[str, Any]:
+        return {"launch": None, "kernel": None}
+
+    @property
+    def _visit(self) -> Visit:
+        if not self._address:
+            raise Unavailable("this event has expired: copy what you need from it while its hooks run")
+        return Visit.from_address(self._address)
+
+    @property
+    @abstractmethod
+    def _entry(self) -> Entry: ...
+
+    @property
+    def _adapter(self) -> Adapter:
+        return self._process.adapter(self.runtime)
+
+    def _device(self) -> Device:
+        return self._adapter.device(self._visit.device)
+
+    @abstractmethod
+    def _wait(self) -> None:
+        """For whatever must be over before memory is read or written."""
+
+    def _wait_to_reach(self, address: int, size: int) -> None:
+        self._wait()
+
+    def _wait_for(self, stream: int, on_result: Callable[[int], None] = lambda status: None) -> None:
+        """Once before the real call and once after it. A stream that has timed out gets no second long wait."""
+        device, process = self._device(), self._process
+        if isinstance(self._waited, Unavailable):
+            raise Unavailable(str(self._waited))
+        if self._waited:
+            return
+        queue = (device.number, stream)
+        held = process.scratch.take_held(device, stream)
+        try:
+            device.wait(stream, _PATIENCE_WITH_A_STALLED_STREAM if queue in process.stalled else self._adapter.timeout)
+        except Unavailable as error:
+            process.scratch.hold(held, stream)
+            self._waited = error
+            if isinstance(error, TimedOut):
+                process.stalled.add(queue)
+                self._waited = TimedOut(f"the stream was busy for over {self._adapter.timeout:g} s; raise wait_timeout")
+                process.journal.count("waits that timed out")
+            on_result(error.status if isinstance(error, CallFailed) else _TIMED_OUT)
+            raise Unavailable(str(self._waited)) from None
+        self._waited = True
+        process.stalled.discard(queue)
+        process.scratch.give_back(held)
+        on_result(0)
+
+    @property
+    def runtime(self) -> str:
+        return self._entry.runtime
+
+    @property
+    def call(self) -> str:
+        return self._entry.name
+
+    @property
+    def rank(self) -> int | None:
+        return self._process.rank
+
+    @property
+    def status(self) -> int | None:
+        return self._status
+
+    @property
+    def memory(self) -> Memory:
+        return LiveMemory(self._process.shim, self._process.config.max_buffer, self._device, self._wait_to_reach)
+
+    @cached_property
+    def stack(self) -> tuple[Frame, ...]:
+        from interpose.agent.stack import frames
+
+        return frames(self._adapter.here, self._visit.call.contents.caller)
+
+    @property
+    def folder(self) -> Path:
+        return self._process.folder.path
+
+    def report(self, message: str) -> None:
+        self._reported = True
+        hook = self._hook.name if self._hook else None
+        stack = [frame._asdict() for frame in self.stack] if self._address else []
+        heading = f"{hook}: {self._subject}" if hook else self._subject
+        self._process.journal.finding(heading, **self._identity, hook=hook, message=str(message), stack=stack)
+
+    def warn(self, message: str) -> None:
+        self._process.journal.warn(str(message))
+
+    def count(self, what: str, amount: int = 1) -> None:
+        self._process.journal.count(str(what), int(amount))
+
+
+class LiveStreamEvent(LiveEvent, StreamEvent):
+    _data: bytes  # the launch's record in the log
+
+    @cached_property
+    def _record(self) -> record.LaunchRecord:
+        return record.decode(self._data)
+
+    @property
+    def _entry(self) -> Entry:
+        return self._process.shim.entries[self._record.call]
+
+    @property
+    def index(self) -> int:
+        return self._record.launch_index
+
+    @property
+    def stream(self) -> int:
+        return self._record.stream
+
+    @property
+    def device(self) -> int:
+        return self._record.device
+
+    @property
+    def captured(self) -> bool:
+        return bool(self._record.flags & record.CAPTURED)
+
+    def wait(self) -> None:
+        self._wait()
+
+    def _wait(self) -> None:
+        if self.captured:
+            raise Unavailable("this launch is being captured into a graph, so it does not run now; use on_graph_launch")
+        logged = self._record
+        # A wait before the real call says nothing of this launch.
+        moment = time.monotonic_ns() if self._returned else logged.time - 1
+
+        def log(status: int) -> None:
+            head = (record.HEAD.size // 8, record.WAIT, 0, logged.call, logged.device, moment, logged.stream, status, 0)
+            self._process.shim.agent.append_record(record.HEAD.pack(*head))
+
+        self._wait_for(logged.stream, log)
+
+    def annotate(self, name: str, value: Any) -> None:
+        try:
+            json.dumps(value)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"an annotation must be a JSON value: {error}") from None
+        self._process.journal.append("annotation", **self._identity, name=str(name), value=value)
+
+
+def _synchronise(event: LiveStreamEvent) -> Generator[None, None, None]:
+    yield
+    if event.status == 0 and not event.captured:
+        try:
+            event.wait()
+        except Unavailable as error:
+            if isinstance(event._waited, TimedOut):  # a fault is for the crash report to tell
+                event.warn(f"--sync gave up: {error}")
+
+
+SYNC = Hook("sync", "on_launch", _synchronise)

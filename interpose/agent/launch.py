@@ -1,0 +1,146 @@
+"""A launch on its way to the runtime, which hooks may change."""
+
+from __future__ import annotations
+
+import operator
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from interpose.agent.reading import LaunchReader
+from interpose.agent.scratch import Lease
+from interpose.agent.sites import Site
+from interpose.errors import Error, InputError, Refused
+from interpose.model import record
+from interpose.model.kernel import Kernel
+from interpose.model.memory import Buffer
+from interpose.runtimes.adapter import Context, Editor, Edits
+
+if TYPE_CHECKING:
+    from interpose.agent.dispatch import Dispatcher
+
+
+class LiveLaunch(LaunchReader):
+    _leases: tuple[Lease, ...] = ()
+    _sent = False
+
+    def __init__(self, dispatcher: Dispatcher, site: Site, address: int, data: bytes) -> None:
+        self._dispatcher = dispatcher
+        self._process = site.process
+        self._site = site
+        self._address = address
+        self._data = data
+
+    @property
+    def _running_site(self) -> Site:
+        replacement = self._edits.replacement if self._edits else None
+        return self._site if replacement is None else self._dispatcher.site_of_replacement(self._site, replacement)
+
+    @property
+    def kernel(self) -> Kernel:
+        return self._running_site.kernel if self._edits else self._site.kernel
+
+    @cached_property
+    def _editor(self) -> Editor:
+        facts = (self._site.kernel.code, self._original, self.captured, self._record.device_address)
+        context = Context(*facts, self._upload, self._wait, lambda message: self._warn_once(message, message))
+        return self._adapter.editor(self._visit, context)
+
+    def _editable(self) -> Edits:
+        if self._returned or not self._address:
+            raise Refused("the launch has already been made: change it before the yield")
+        return self._edits or Edits(self._original, self._original_slots)
+
+    def _assign(self, offset: int, raw: bytes) -> None:
+        edits = self._editable()
+        self._editor.check_assignment(edits, offset, len(raw))
+        data = edits.block.data
+        self._edits = edits._replace(block=edits.block._replace(data=data[:offset] + raw + data[offset + len(raw) :]))
+
+    def allocate(self, size: int) -> Buffer:
+        size = operator.index(size)
+        if not 0 < size < 1 << 48:
+            raise InputError(f"cannot allocate {size:,} bytes")
+        lease = self._lease(size)
+        lease.device.fill(lease.address, size, 0)
+        self._scratch += ((lease.address, size),)
+        return self.scratch[-1]
+
+    def _upload(self, data: bytes) -> int:
+        lease = self._lease(len(data))
+        lease.device.write(lease.address, data)
+        return lease.address
+
+    def _lease(self, size: int) -> Lease:
+        device, scratch = self._device(), self._process.scratch
+        if scratch.is_holding(device, self.stream) and not self.captured:
+            self._wait()  # which frees what earlier launches held
+        self._leases += (lease := scratch.take(device, size),)
+        return lease
+
+    def _wait_to_reach(self, address: int, size: int) -> None:
+        """Nothing else uses a hook's own buffer before the launch, so it can be filled even under capture."""
+        own = (start <= address and address + size <= start + length for start, length in self._scratch)
+        if self._returned or not any(own):
+            self._wait()
+
+    def append_pointer(self, buffer: Buffer | int, offset: int | None = None) -> int:
+        pointer = buffer.address if isinstance(buffer, Buffer) else operator.index(buffer)
+        if not 0 < pointer < 1 << 64:
+            raise Refused(f"cannot append {pointer:#x}: it is null, or no address")
+        self._edits, offset = self._editor.append(self._editable(), pointer, offset)
+        return offset
+
+    def swap(self, code: str | os.PathLike[str] | bytes) -> None:
+        edits = self._editable()
+        replacement = self._editor.replace(self._dispatcher.replacement_image(code, self.runtime, self.device))
+        self._edits = edits._replace(replacement=replacement)
+
+    def skip(self) -> None:
+        edits = self._editable()
+        self._editor.check_skip()
+        self._edits = edits._replace(skipped=True)
+
+    def send_edits(self) -> None:
+        """Hand the hooks' changes to the shim or, if they cannot arrive whole, none of them."""
+        edits, self._hook = self._edits, None
+        if edits is None:
+            return
+        if edits.skipped:
+            self._visit.skip = True
+            return
+        try:
+            if edits.replacement and edits.replacement.wants_pointer and not edits.appended:
+                raise Refused("the new build takes one more pointer, and no hook appended one; use meminfo with `code`")
+            self._editor.send(edits)
+        except Error as error:
+            self._edits = None
+            self._warn_once(f"launched unchanged: {error}", str(error))
+            self.count("launches whose changes were refused")
+            return
+        self._visit.edited = self._sent = True
+        if edits.replacement:
+            self._dispatcher.announce_once(self._running_site, edits.slots)
+        self._process.shim.agent.append_record(self.as_sent(record.SENT))
+
+    def as_sent(self, kind: int) -> bytes:
+        logged = self._record._replace(kernel=self._running_site.id)
+        return record.encode(logged._replace(arguments=self._edits.block) if self._edits else logged, kind)
+
+    def _before_resuming(self) -> None:
+        if self._sent:
+            try:
+                self._editor.finish(self._visit.status)
+            except Error as error:
+                self._failed(error)
+
+    def _after_hooks(self) -> None:
+        try:
+            self._finish_dump()
+        finally:
+            if self.captured and self._status == 0:
+                self._dispatcher.graphs.add(self)
+            elif self._status != 0 or self._waited is True:
+                self._process.scratch.give_back(self._leases)
+            else:
+                self._process.scratch.hold(self._leases, self.stream)

@@ -1,0 +1,79 @@
+"""Device memory, for as long as an event's hooks run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from interpose.errors import InputError
+from interpose.model.memory import Allocation, Memory
+from interpose.runtimes.device import Device, as_word
+from interpose.runtimes.shim import Shim, words_at
+
+_WORDS_AT_ONCE = 1 << 16
+
+
+class LiveMemory(Memory):
+    def __init__(self, shim: Shim, window: int, device: Callable[[], Device], wait: Callable[[int, int], None]) -> None:
+        self._shim = shim
+        self.window = window
+        self._device = device
+        self._wait = wait
+
+    def find(self, address: int, *, freed: bool = False) -> Allocation | None:
+        return self._shim.find_allocation(address, freed=freed) if 0 < address < 1 << 64 else None
+
+    def ask_runtime(self, address: int) -> Allocation | None:
+        device = self._device()
+        extent = device.address_range(address) if 0 < address < 1 << 64 else None
+        return Allocation(0, *extent, "device", device.number) if extent else None
+
+    def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
+        found: list[tuple[int, int, Allocation]] = []
+        total = len(data) // 8
+        positions = memoryview(bytearray(4 * min(total, _WORDS_AT_ONCE))).cast("I")
+        allocation = None
+        for first in range(0, total, _WORDS_AT_ONCE):
+            start = as_word(data) + 8 * first
+            count = self._shim.agent.find_pointers(start, min(total - first, _WORDS_AT_ONCE), as_word(positions.obj))
+            for position in positions[:count]:
+                (address,) = words_at(start + 8 * position, 1)
+                if allocation is None or not allocation.address <= address < allocation.end:
+                    allocation = self.find(address)
+                if allocation:
+                    found.append((8 * (first + position), address, allocation))
+        return found
+
+    def read(self, address: int, size: int) -> bytearray:
+        data = bytearray(size)
+        if device := self._ready(address, size):
+            device.read(address, data)
+        return data
+
+    def write(self, address: int, data: bytes | bytearray) -> None:
+        if device := self._ready(address, len(data)):
+            device.write(address, data)
+
+    def fill(self, address: int, size: int, byte: int) -> None:
+        if device := self._ready(address, size):
+            device.fill(address, size, byte)
+
+    def _ready(self, address: int, size: int) -> Device | None:
+        """A runtime takes an address that it does not know for host memory, and would crash on it."""
+        self._wait(address, size)
+        if size and not self._is_mapped(address, size):
+            raise InputError(f"the {size:,} bytes at {address:#x} do not lie within one live allocation")
+        return self._device() if size else None
+
+    def _is_mapped(self, address: int, size: int) -> bool:
+        def holds(allocation: Allocation | None) -> bool:
+            if allocation is None:
+                return False
+            return allocation.address - allocation.guard <= address <= allocation.end + allocation.guard - size
+
+        # The neighbours find an allocation from inside its guard zones.
+        candidates = (self.find(near) for near in (address, address + size, address - 1))
+        return (
+            any(map(holds, candidates))
+            or not self._device().CRASHES_ON_STRAY_ADDRESSES
+            or holds(self.ask_runtime(address))
+        )

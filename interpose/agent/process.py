@@ -1,0 +1,82 @@
+"""What the agent holds for one process. A forked child gets a new one."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from interpose.agent.journal import Journal
+from interpose.agent.loading import Hook
+from interpose.agent.scratch import Scratch
+from interpose.config import Config
+from interpose.runtimes.adapter import Adapter
+from interpose.runtimes.shim import Shim
+from interpose.store import job
+from interpose.store.process_writer import ProcessFolder
+
+if TYPE_CHECKING:
+    from interpose.store.dumper import Dumper
+
+
+class Process:
+    def __init__(self, shim: Shim, config: Config, hooks: list[Hook], run: Path, invocation: str | None) -> None:
+        self.shim = shim
+        self.config = config
+        self.rank = job.rank()
+        self.launch_hooks = [hook for hook in hooks if hook.event == "on_launch"]
+        self.hooks: defaultdict[str, list[Hook]] = defaultdict(list)  # by event: those that select this rank
+        for hook in hooks:
+            if hook.accepts_rank(self.rank):
+                self.hooks[hook.event].append(hook)
+        description = {
+            "rank": self.rank,
+            "invocation": invocation,
+            "trace": config.trace,
+            "sync": config.sync,
+            "calls": [entry[:2] for entry in shim.entries],
+            "hooks": [
+                {"name": hook.name, "kernel": hook.selectors.kernel, "active": hook.accepts_rank(self.rank)}
+                for hook in self.launch_hooks
+            ],
+        }
+        self.folder = ProcessFolder(run, description)
+        self.journal = Journal(shim, self.folder, self.rank)
+        self.ids = itertools.count(1)  # of kernels and graphs
+        self.scratch = Scratch()
+        self.stalled: set[tuple[int, int]] = set()  # (device, stream) on which a wait has timed out
+        self.adapters: dict[str, Adapter] = {}
+
+    def make_folder(self) -> None:
+        """Without it, hooks still run and the log is kept in memory."""
+        try:
+            job.run_folder(self.folder.path.parent, Path())
+            self.folder.create()
+        except OSError as error:
+            self.journal.storage_failed(error)
+        self.shim.agent.folder = os.fsencode(self.folder.path)
+
+    def adapter(self, runtime: str) -> Adapter:
+        if runtime not in self.adapters:
+            kind: type[Adapter]
+            if runtime == "hip":
+                from interpose.runtimes.hip.adapter import HipAdapter as kind
+            else:
+                from interpose.runtimes.cann.adapter import CannAdapter as kind
+            self.adapters.setdefault(runtime, kind(self.shim, self.config.wait_timeout))
+        return self.adapters[runtime]
+
+    @cached_property
+    def dumper(self) -> Dumper:
+        from interpose.store.dumper import Dumper
+
+        return vars(self).setdefault("dumper", Dumper(self.folder, self.config))  # type: ignore[no-any-return]
+
+    def release_devices(self) -> None:
+        self.scratch.free_idle()
+        self.stalled.clear()
+        for adapter in self.adapters.values():
+            adapter.reset()

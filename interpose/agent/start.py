@@ -1,0 +1,89 @@
+"""The shim's way in: it calls `start` once, and from then on the functions that are set here."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from interpose.agent import handoff
+from interpose.agent.code import Code
+from interpose.agent.dispatch import Dispatcher
+from interpose.agent.journal import say
+from interpose.agent.loading import load_hooks
+from interpose.agent.output import Lines
+from interpose.agent.process import Process
+from interpose.config import verify
+from interpose.errors import Error
+from interpose.runtimes.shim import Shim, Visit
+from interpose.store import job
+
+
+class Agent:
+    def __init__(self, shim: Shim, start_folder: Path) -> None:
+        self._shim = shim
+        self._config, self._invocation = handoff.receive(start_folder)
+        if self._invocation is None:  # else `run` has done this
+            verify(self._config)
+        rank = job.rank()
+        self._lines = Lines("" if rank is None else f"[rank {rank}] ")
+        sys.stdout = sys.stderr = self._lines
+        self._hooks = load_hooks(self._config)
+        self._run = self._config.output or job.default_folder(start_folder)
+        self._code = Code()
+
+    def open_process(self, _address: int, _record: None) -> None:
+        """In the first process, and in each forked child that calls a runtime."""
+        shim, code = self._shim, self._code
+        process = Process(shim, self._config, self._hooks, self._run, self._invocation)
+        dispatcher = Dispatcher(process, code)
+        # Asked now, since the runtime may have shut down by the time that it matters.
+        soc = process.adapter("cann").target(0) if shim.function("rtGetSocVersion") else None
+
+        def guarded(task: str, function: Callable[[Visit, Any], Any]) -> Callable[[int, bytes | None], Any]:
+            def call(address: int, record: bytes | None) -> Any:
+                try:
+                    return function(Visit.from_address(address), record)
+                except BaseException as error:
+                    process.journal.failed("the agent", task, error)
+                    return None
+
+            return call
+
+        agent = shim.agent
+        agent.plan = guarded("a first launch", dispatcher.plan)
+        agent.load = guarded("a load", lambda visit, _: code.load(process, visit))
+        agent.unload = guarded("an unload", lambda visit, _: code.unload(visit))
+        agent.lookup_failed = guarded("a lookup", lambda visit, _: code.lookup_failed(process, visit))
+        agent.graph_change = guarded("a change to a graph", lambda visit, _: dispatcher.graphs.change(visit))
+        agent.reset = guarded("a reset", lambda visit, _: process.release_devices())
+        agent.exit = guarded("exit", lambda visit, _: self._end(process, soc))
+        for event in ("allocate", "free"):
+            if hooks := process.hooks[f"on_{event}"]:
+                from interpose.agent import allocations
+
+                setattr(agent, event, partial(allocations.enter, process, hooks))
+        agent.trace = self._config.trace
+        process.make_folder()
+
+    def _end(self, process: Process, soc: str | None) -> None:
+        from interpose.agent.ending import end
+
+        end(process, soc)
+        self._lines.end_lines()
+        if self._invocation is None and not self._config.quiet and not self._shim.agent.storage_failed:
+            say(f"the run is in {self._run}; read it with `interpose show`", process.rank)
+
+
+def start(address: int, start_folder: str) -> None:
+    try:
+        shim = Shim(address)
+        shim.agent.open_process = Agent(shim, Path(start_folder)).open_process
+        _alive.append(shim)
+    except Error as error:
+        say(f"{error}; every call is forwarded unseen", job.rank())
+
+
+_alive: list[Shim] = []  # it owns the functions that the shim holds

@@ -1,0 +1,59 @@
+"""Our two ways to call the application's runtime."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from functools import cache
+from typing import Any
+
+from interpose.errors import Unavailable
+from interpose.runtimes.device import TimedOut, as_word
+from interpose.runtimes.shim import RUNTIMES, Errand, Shim
+
+_abandoned: list[object] = []  # the arguments of calls that may still be running
+
+
+@cache
+def _prototype(count: int, result: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *[ctypes.c_uint64] * count)
+
+
+class OwnThread:
+    """Only for calls that cannot fail or block: a failure would become the application's last error."""
+
+    def __init__(self, shim: Shim) -> None:
+        self._shim = shim
+
+    def has(self, name: str) -> bool:
+        return bool(self._shim.function(name))
+
+    def __call__(self, name: str, *arguments: Any) -> int:
+        return int(self.returning(ctypes.c_int32, name, *arguments))
+
+    def returning(self, result: Any, name: str, *arguments: Any) -> Any:
+        return _prototype(len(arguments), result)(self._address(name))(*map(as_word, arguments))
+
+    def _address(self, name: str) -> int:
+        if not (address := self._shim.function(name)):
+            raise Unavailable(f"this version of the runtime has no {name}")
+        return address
+
+
+class Worker(OwnThread):
+    """Calls from a second thread, which native/worker.h explains. `selector` is a HIP device or a CANN context."""
+
+    def __init__(self, shim: Shim, runtime: str, selector: int, timeout: float) -> None:
+        super().__init__(shim)
+        self._place = (RUNTIMES.index(runtime), selector)
+        self._timeout = timeout
+
+    def __call__(self, name: str, *arguments: Any) -> int:
+        errand = Errand(self._address(name), tuple(map(as_word, arguments)), *self._place, int(self._timeout * 1e9))
+        start = time.monotonic()
+        if self._shim.agent.run_errand(errand):
+            return ctypes.c_int32(errand.result).value
+        if time.monotonic() - start < self._timeout / 2:
+            raise Unavailable("the device can be reached only from the hook's own thread, and only if we can start one")
+        _abandoned.append(arguments)
+        raise TimedOut(f"{name} did not return in {self._timeout:g} s; raise wait_timeout if that is normal")

@@ -1,0 +1,119 @@
+"""CANN inside an application."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from interpose import binaries
+from interpose.binaries import Binary, Image, KernelCode
+from interpose.errors import InputError, Unavailable
+from interpose.model.record import ArgumentBlock
+from interpose.model.slots import Slot
+from interpose.runtimes.adapter import Adapter, Context, Editor, KnownSizes
+from interpose.runtimes.callers import Worker
+from interpose.runtimes.cann import sizes
+from interpose.runtimes.cann.device import CannDevice
+from interpose.runtimes.cann.slots import lay_out
+from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Entry, NativeBinary, Passing, Shim, Source, Visit, words_at
+
+_MOST_SIZE_WORDS = 1000
+
+
+class GuestDevice(CannDevice):
+    def __init__(self, call: Worker, number: int) -> None:
+        super().__init__(call, number)
+        self.binaries: dict[tuple[str, int], int] = {}  # ours, by code hash and by how a launch names its kernel
+        self.stubs: dict[tuple[int, str], ctypes.Array[ctypes.c_char]] = {}
+
+
+class CannAdapter(Adapter):
+    name = "cann"
+
+    def __init__(self, shim: Shim, timeout: float) -> None:
+        super().__init__(shim, timeout)
+        self._devices: dict[int, GuestDevice] = {}
+        self._soc: str | None = None
+        self._retired: list[GuestDevice] = []  # the runtime may still know their stubs' addresses
+
+    def device(self, number: int) -> GuestDevice:
+        context = ctypes.c_uint64()
+        # With no device, asking for the context would leave an error for the application to find.
+        if number < 0 or self.here("rtCtxGetCurrent", context):
+            raise Unavailable("this thread has not set a device")
+        if context.value not in self._devices:
+            self._devices[context.value] = GuestDevice(Worker(self.shim, "cann", context.value, self.timeout), number)
+        return self._devices[context.value]
+
+    def target(self, number: int) -> str | None:
+        if self._soc is None:
+            with suppress(Unavailable):
+                self._soc = CannDevice(self.here, number).target
+        return self._soc
+
+    def reset(self) -> None:
+        self._retired += [device for device in self._devices.values() if device.stubs]
+        self._devices.clear()
+
+    def reader(self, binary: NativeBinary, library: str | None) -> Callable[[], Binary]:
+        if binary.form == Source.FILE:
+            parsed = binaries.parse(Path(library or "").read_bytes(), library)  # with the .json, which may go too
+            return lambda: parsed
+        if not binary.data:
+            raise InputError(f"its {binary.size:,} bytes could not be copied")
+        return partial(binaries.parse, ctypes.string_at(binary.data, binary.size), None, binary.magic)
+
+    def choose_image(self, binary: Binary, target: str | None) -> Image:
+        return binary.images[0]
+
+    def ask_name(self, entry: Entry, function: int, device: int) -> str | None:
+        if entry.form & (HOST_SYMBOL | BY_KEY) or not function:
+            return None
+        name = ctypes.create_string_buffer(1024)
+        self.device(device).check("rtsFuncGetName", function, len(name), name)
+        return name.value.decode(errors="backslashreplace")
+
+    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, visit: Visit) -> tuple[Slot, ...]:
+        def is_overflow_address(address: int) -> bool:
+            if allocation := self.shim.find_allocation(address):  # generated stubs allocate their own
+                return allocation.size == 8 and not block.patches
+            with suppress(Unavailable):
+                return address >> 32 != 0 and address == self.device(visit.device).overflow_address
+            return False
+
+        described: Mapping[int, sizes.SlotSize] = {}
+        with suppress(InputError):
+            described = sizes.from_size_words(_size_words(visit))
+        return lay_out(code, block, entry.variety == Passing.HANDLE, described, is_overflow_address)
+
+    def editor(self, visit: Visit, context: Context) -> Editor:
+        from interpose.runtimes.cann.editor import CannEditor
+
+        return CannEditor(self, visit, context)
+
+    def sizes(self, code: KernelCode | None, visit: Visit) -> KnownSizes:
+        ring = words_at(visit.dfx_words, visit.dfx_word_count)
+        return partial(_known_sizes, code, _size_words(visit), ring, visit.dfx_index)
+
+
+def _size_words(visit: Visit) -> list[int]:
+    head = words_at(visit.size_words, 2)
+    return words_at(visit.size_words, min(2 + (head[1] & 0xFFFFFFFF), _MOST_SIZE_WORDS)) if head else []
+
+
+def _known_sizes(
+    code: KernelCode | None, words: list[int], ring: list[int], index: int, tiling: Callable[[], bytes | None]
+) -> tuple[str, Mapping[int, sizes.SlotSize]]:
+    if words:
+        return "size_words", sizes.from_size_words(words)
+    parameters = code.parameters or () if code else ()
+    record = next((parameter for parameter in parameters if parameter.kind == "tiling"), None)
+    if code is None or record is None:
+        return "dfx", sizes.from_dfx_ring(parameters, ())
+    # The thread's latest ring entry may be an earlier launch's. The tiling data says which is ours.
+    if ring and record.buffer_size and sizes.ring_index(tiling() or b"", record.buffer_size, code.is_tik) == index:
+        return "dfx_ring", sizes.from_dfx_ring(parameters, ring)
+    return "dfx", {}

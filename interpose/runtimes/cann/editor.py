@@ -1,0 +1,205 @@
+"""Changes a CANN launch. The runtime gets a copy, so the application's structs and handles stay as they are."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from typing import TYPE_CHECKING
+
+from interpose.binaries import Image, KernelCode
+from interpose.errors import Refused
+from interpose.model.record import HAS_TILING, ArgumentBlock
+from interpose.model.slots import WORD, Slot
+from interpose.runtimes.adapter import Editor, Edits, Replacement, appended_slot, only_candidate
+from interpose.runtimes.cann import expansion
+from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
+from interpose.runtimes.cann.replaying import magic_for
+from interpose.runtimes.device import CallFailed
+from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Passing
+
+if TYPE_CHECKING:
+    from interpose.runtimes.cann.adapter import CannAdapter
+
+_WITHOUT_HANDLE = {
+    "rtsLaunchKernelWithConfig": "rtsLaunchKernelWithHostArgs",
+    "aclrtLaunchKernelWithConfig": "aclrtLaunchKernelWithHostArgs",
+    "rtLaunchKernelByFuncHandle": "rtLaunchKernelByFuncHandleV3",
+    "rtLaunchKernelByFuncHandleV2": "rtLaunchKernelByFuncHandleV3",
+    "rtLaunchKernelExByFuncHandle": "rtLaunchKernelByFuncHandleV3",
+}
+
+
+class CannEditor(Editor):
+    adapter: CannAdapter
+    _patched: tuple[tuple[int, int], ...] = ()  # addresses of each patched word: the application's, and ours
+
+    def check_assignment(self, edits: Edits, offset: int, size: int) -> None:
+        self._check_editable()
+        filled = [patch[0] for patch in edits.block.patches]
+        if self.entry.variety == Passing.HANDLE:
+            filled += [slot.offset for slot in edits.slots if slot.kind in ("ffts", "overflow")]
+        if any(start < offset + size and offset < start + WORD for start in filled):
+            raise Refused(f"the runtime fills in the word at offset {offset}; to change inline data, set host_data")
+
+    def check_skip(self) -> None:
+        pass
+
+    def append(self, edits: Edits, pointer: int, offset: int | None) -> tuple[Edits, int]:
+        self._check_editable()
+        block = edits.block
+        if self.entry.variety == Passing.POINTERS:
+            return self.fill_declared_pointer(edits, len(block.data), pointer, offset)
+        patches = [expansion.Patch(*patch) for patch in block.patches]
+        tiling = patches.pop(0) if block.flags & HAS_TILING else None
+        arguments = expansion.HostArguments(block.data, tiling, tuple(patches))
+        is_310p = "310p" in (self.adapter.target(self.visit.device) or "").lower()
+        if offset is None:
+            offset = self._before_overflow_slot(edits, is_310p)
+        last = edits.slots[-1] if edits.slots else Slot(0, 0)
+        keeps_last_word = is_310p or not (last.hidden or last.kind == "word")
+        grown, offset = expansion.expand(arguments, pointer, offset, overflow_slot=keeps_last_word)
+        if any(slot.offset < offset < slot.end for slot in edits.slots):
+            raise Refused(f"offset {offset} lies inside a parameter")
+        shift = len(grown.data) - len(block.data)
+        before = [slot for slot in edits.slots if slot.offset < offset]
+        after = [slot._replace(offset=slot.offset + shift) for slot in edits.slots[len(before) :]]
+        self._compare_with_declared_size(edits, offset)
+        block = ArgumentBlock(grown.data, grown.patches, block.flags)
+        return edits._replace(block=block, slots=(*before, appended_slot(offset), *after), appended=True), offset
+
+    def _before_overflow_slot(self, edits: Edits, is_310p: bool) -> int | None:
+        """A handle takes the pointer as its last parameter, and placeholders have it after the last of them."""
+        if not edits.slots or (last := edits.slots[-1]).kind != "overflow":
+            return None
+        follows_placeholder = last.offset - WORD in dict(edits.block.patches) and not is_310p
+        return last.offset if self.entry.variety == Passing.HANDLE or follows_placeholder else None
+
+    def _compare_with_declared_size(self, edits: Edits, offset: int) -> None:
+        code = edits.replacement.code if edits.replacement else self.context.code
+        size = code.argument_size if code else None
+        if size is None or size == offset + WORD:
+            return
+        advice = "it cannot read it" if size <= offset else f"if it is built to read it, set offset = {size - WORD}"
+        self.context.warn(f"the pointer is at offset {offset}, but the kernel declares {size} argument bytes: {advice}")
+
+    def replace(self, image: Image) -> Replacement:
+        self._check_editable()
+        old = self.context.code
+        if old is None:
+            raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
+        new = image.kernel(old.symbol) or only_candidate(_namesakes(image, old), old.symbol, image)
+        wants_pointer = _compare(old, new)
+        try:
+            return Replacement(image, new, *self._load(image, new), wants_pointer)
+        except CallFailed as error:
+            raise Refused(f"the runtime did not load the new code: {error}") from None
+
+    def _load(self, image: Image, code: KernelCode) -> tuple[int, int]:
+        """The binary's handle, and what this launch call takes for the kernel."""
+        device = self.adapter.device(self.visit.device)
+        naming = self.entry.form & (HOST_SYMBOL | BY_KEY)
+        if (image.code_hash, naming) not in device.binaries:
+            magic, data = magic_for(image, code.symbol, None), image.data
+            if naming:
+                name = "rtRegisterAllKernel" if naming == BY_KEY else "rtDevBinaryRegister"
+                handle = device.result(name, DevBinary(magic, 0, data, len(data)), ...)
+            else:
+                options = LoadOptions(ctypes.pointer(LoadOption(LOAD_OPTION_MAGIC, (magic,))), 1)
+                handle = device.result("rtsBinaryLoadFromData", data, len(data), options, ...)
+            device.binaries[image.code_hash, naming] = handle
+        handle = device.binaries[image.code_hash, naming]
+        symbol = code.symbol.encode()
+        if naming == BY_KEY:
+            return handle, handle
+        if not naming:
+            return handle, device.result("rtsFuncGetByName", handle, symbol, ...)
+        if (handle, code.symbol) not in device.stubs:
+            stub = ctypes.create_string_buffer(b"interpose_%x_%s" % (handle, symbol))  # a unique address and name
+            device.check("rtFunctionRegister", handle, stub, stub, symbol, 0)
+            device.stubs[handle, code.symbol] = stub
+        return handle, ctypes.addressof(device.stubs[handle, code.symbol])
+
+    def send(self, edits: Edits) -> None:
+        variety, block = self.entry.variety, edits.block
+        if variety == Passing.POINTERS:
+            self.call.params = self.pointer_array(edits)
+        elif variety == Passing.STAGED:
+            if status := self.adapter.here("rtSetupArgument", block.data, len(block.data), 0):
+                raise CallFailed("rtSetupArgument", status)
+        else:
+            self._send_block(self._with_hidden_words(edits) if variety == Passing.HANDLE else block)
+        if self.entry.name in _WITHOUT_HANDLE:
+            self.adapter.shim.redirect(self.call, _WITHOUT_HANDLE[self.entry.name])
+        if edits.replacement:
+            self.call.function = edits.replacement.function
+            if self.entry.form & BY_KEY:
+                self.call.key = edits.replacement.code.tiling_key or 0
+
+    def _send_block(self, block: ArgumentBlock) -> None:
+        call, variety = self.call, self.entry.variety
+        on_device = self.context.device_address is not None
+        address = self.context.upload(block.data) if on_device else self.keep(bytearray(block.data))
+        tiling = block.patches[0] if block.flags & HAS_TILING else None
+        others = block.patches[bool(tiling) :]
+        table = self.keep(b"".join(struct.pack("<II", *patch) for patch in others)) if others else 0
+        if block.patches and variety != Passing.HANDLE:
+            pairs = zip(self.context.original.patches, block.patches, strict=True)
+            self._patched = tuple((self.visit.arguments + old[0], address + new[0]) for old, new in pairs)
+        if variety in (Passing.EX, Passing.BUILT):
+            ex = ArgsEx(address, table, len(block.data), *(tiling or (0, 0)), len(others), bool(tiling), on_device)
+            call.details = self.keep(ex)
+        else:
+            call.data, call.size, call.details, call.count = address, len(block.data), table, len(others)
+
+    def _with_hidden_words(self, edits: Edits) -> ArgumentBlock:
+        """The runtime adds them to a handle, but not to the plain arguments that we send in its place."""
+        device, data = self.adapter.device(self.visit.device), bytearray(edits.block.data)
+        for slot in edits.slots:
+            if slot.kind in ("ffts", "overflow"):
+                address = device.sync_address if slot.kind == "ffts" else device.overflow_address
+                if address is None:
+                    raise Refused(f"the runtime does not tell what it would put in the {slot.kind} slot")
+                data[slot.offset : slot.end] = address.to_bytes(WORD, "little")
+        return edits.block._replace(data=bytes(data))
+
+    def finish(self, status: int) -> None:
+        """The runtime writes the device's addresses into the buffer that it is given."""
+        for theirs, ours in self._patched if status == 0 else ():
+            ctypes.memmove(theirs, ours, WORD)
+
+    def _check_editable(self) -> None:
+        if self.entry.variety == Passing.OPAQUE or not self.context.original.data:
+            raise Refused(f"the arguments of this {self.entry.name} are not known, so it cannot be changed")
+        if self.entry.variety == Passing.HANDLE and self.context.code is None:
+            raise Refused("the kernel could not be read, so the layout of its argument handle is not known")
+        if self.entry.name in _WITHOUT_HANDLE and not self.adapter.here.has(_WITHOUT_HANDLE[self.entry.name]):
+            raise Refused(f"this runtime has no {_WITHOUT_HANDLE[self.entry.name]} to send a changed launch through")
+
+
+def _namesakes(image: Image, old: KernelCode) -> list[KernelCode]:
+    """An operator's kernels are named <operator>_<hash>_<key>, and the hash changes with the build."""
+    same_key = [kernel for kernel in image.kernels if kernel.tiling_key == old.tiling_key]
+    same_name = [kernel for kernel in image.kernels if kernel.name == old.name and old.tiling_key is None]
+    return same_name or [kernel for kernel in same_key if _without_hash(kernel.name) == _without_hash(old.name)]
+
+
+def _without_hash(name: str) -> list[str]:
+    return [part for part in name.split("_") if len(part) < 32]
+
+
+def _compare(old: KernelCode, new: KernelCode) -> bool:
+    """Whether the new kernel has one more pointer. Any other difference that the binaries show is refused."""
+    if old.needs_sync_slot != new.needs_sync_slot:
+        raise Refused("only one of the two builds takes a sync address first, so every argument would be shifted")
+    for position, (ours, theirs) in enumerate(zip(old.parameters or (), new.parameters or (), strict=False)):
+        if (ours.offset, ours.size, ours.kind) != (theirs.offset, theirs.size, theirs.kind):
+            raise Refused(f"parameter {position} differs: {theirs.kind} in the new build, {ours.kind} in the old")
+    before, after = old.argument_size, new.argument_size
+    if before is None or after is None or before == after:
+        return False
+    if after != before + -before % WORD + WORD:
+        raise Refused(
+            f"the new build takes {after} bytes of arguments and the application's takes {before}: "
+            "it may add only one trailing pointer"
+        )
+    return True

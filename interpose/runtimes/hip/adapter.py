@@ -1,0 +1,172 @@
+"""HIP inside an application."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from interpose import binaries
+from interpose.binaries import Binary, Image, KernelCode
+from interpose.errors import InputError, Unavailable
+from interpose.model.record import ArgumentBlock
+from interpose.model.slots import Slot, fit
+from interpose.runtimes.adapter import Adapter, Context, Editor, typed_slot
+from interpose.runtimes.callers import OwnThread, Worker
+from interpose.runtimes.device import CallFailed
+from interpose.runtimes.hip.device import HipDevice
+from interpose.runtimes.shim import (
+    HOST_SYMBOL,
+    PER_THREAD_STREAM,
+    Call,
+    Entry,
+    NativeBinary,
+    Shim,
+    Source,
+    Visit,
+    word_at,
+)
+
+_WRAPPER = struct.Struct("<IIQQ")
+_KPACK_WRAPPER = 0x4B504948
+_WITHOUT_TIMING = 2
+
+
+class GuestDevice(HipDevice):
+    def __init__(self, call: Worker, here: OwnThread, number: int) -> None:
+        super().__init__(call, number)
+        self._here = here
+        self._idle_events: list[int] = []
+        self.modules: dict[str, int] = {}  # ours, by code hash
+
+    def wait(self, stream: int, timeout: float) -> None:
+        """An event waits for what a launch would, the null stream's work included. A stream query does not."""
+        try:
+            event = self._idle_events.pop()
+        except IndexError:
+            event = self.result("hipEventCreateWithFlags", ..., _WITHOUT_TIMING)
+        record = self._here if stream == PER_THREAD_STREAM else self.call
+        if status := record("hipEventRecord", event, stream):
+            raise CallFailed("hipEventRecord", status)
+        self.poll(lambda: self.call("hipEventQuery", event), timeout)
+        self._idle_events.append(event)
+
+
+class HipAdapter(Adapter):
+    name = "hip"
+
+    def __init__(self, shim: Shim, timeout: float) -> None:
+        super().__init__(shim, timeout)
+        self._devices: dict[int, GuestDevice] = {}
+        self._targets: dict[int, str] = {}
+        self._libraries: set[int] = set()  # ids of the binaries that hipLibraryLoad* loaded
+
+    def device(self, number: int) -> GuestDevice:
+        if number < 0:
+            raise Unavailable("the runtime has no current device")
+        if number not in self._devices:
+            self._devices[number] = GuestDevice(Worker(self.shim, "hip", number, self.timeout), self.here, number)
+        return self._devices[number]
+
+    def target(self, number: int) -> str | None:
+        if number >= 0 and number not in self._targets:
+            with suppress(Unavailable):
+                self._targets[number] = HipDevice(self.here, number).target
+        return self._targets.get(number)
+
+    def reset(self) -> None:
+        self._devices.clear()
+
+    def note_load(self, visit: Visit) -> None:
+        if self.shim.entry_of(visit.call.contents).name.startswith("hipLibrary"):
+            self._libraries.add(visit.binary.contents.id)
+
+    def reader(self, binary: NativeBinary, library: str | None) -> Callable[[], Binary]:
+        if binary.form == Source.FAT_BINARY:
+            return partial(_registered, binary.data, Path(library) if library else None)
+        if binary.form == Source.FILE:
+            return partial(binaries.parse, Path(library or "").read_bytes(), library)
+        read = partial(_read_memory, binary.data)
+        return partial(binaries.parse, read(0, binaries.image_size(read)))
+
+    def choose_image(self, binary: Binary, target: str | None) -> Image:
+        if target is None:
+            raise InputError("the runtime does not say which device this is")
+        image = binary.select(target)
+        if image is None:
+            raise InputError(
+                f"it has code for {', '.join(binary.targets) or 'no device'}, and none for this {target}: "
+                f"build it with --offload-arch={target.partition(':')[0]}"
+            )
+        # A copy, since a library can be closed and opened again while we know its kernels.
+        return binaries.parse(image.data).images[0] if image.format == "elf" else image
+
+    def ask_name(self, entry: Entry, function: int, device: int) -> str | None:
+        if entry.form & HOST_SYMBOL or not function:
+            return None
+        name = self.here.returning(ctypes.c_char_p, "hipKernelNameRef", function)
+        return name.decode(errors="backslashreplace") if name else None
+
+    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, visit: Visit) -> tuple[Slot, ...]:
+        if code is None or code.parameters is None:
+            return fit((), len(block.data))
+        slots = []
+        for parameter in code.parameters:
+            is_pointer = parameter.kind == "global_buffer" or (parameter.type_name or "").endswith("*")
+            kind = "pointer" if is_pointer else "value"
+            slot = Slot(parameter.offset, parameter.size, kind, is_pointer, name=parameter.name)
+            slots.append(typed_slot(slot, parameter.type_name))
+        return tuple(slots)
+
+    def editor(self, visit: Visit, context: Context) -> Editor:
+        from interpose.runtimes.hip.editor import HipEditor
+
+        return HipEditor(self, visit, context)
+
+    def variables(self, image: Image, call: Call, number: int) -> dict[str, tuple[int, int]]:
+        if not image.variables:
+            return {}
+        found = Visit()
+        self.shim.agent.find_code(call, found)
+        if not found.binary:
+            return {}
+        addresses = ((each, self._variable(self.device(number), found, each.name)) for each in image.variables)
+        return {variable.name: (address, variable.size) for variable, address in addresses if address}
+
+    def _variable(self, device: HipDevice, visit: Visit, name: str) -> int | None:
+        binary = visit.binary.contents
+        with suppress(CallFailed):
+            if binary.form == Source.FAT_BINARY:
+                symbol = self.shim.agent.host_variable(visit.binary, name.encode())
+                return device.result("hipGetSymbolAddress", ..., symbol) if symbol else None
+            if binary.id not in self._libraries:
+                return device.variable(binary.handle, name)
+            if device.call.has("hipLibraryGetGlobal"):
+                return device.result("hipLibraryGetGlobal", ..., ctypes.c_uint64(), binary.handle, name.encode())
+        return None
+
+    def latest_node(self, stream: int) -> int | None:
+        state, number, graph, nodes, count = (ctypes.c_uint64() for _ in range(5))
+        failed = self.here("hipStreamGetCaptureInfo_v2", stream, state, number, graph, nodes, count)
+        return word_at(nodes.value) if not failed and nodes.value and count.value == 1 else None
+
+
+def _registered(wrapper: int, library: Path | None) -> Binary:
+    magic, _, image, bundle_index = _WRAPPER.unpack(_read_memory(wrapper, 0, _WRAPPER.size))
+    read = partial(_read_memory, image)
+    if magic == _KPACK_WRAPPER:
+        return binaries.parse_kpack(read, library or "", bundle_index)
+    return binaries.parse_pointer(read, library)
+
+
+def _read_memory(start: int, offset: int, size: int) -> bytes:
+    """Through the kernel, so that a corrupt size gives an error instead of ending the application."""
+    try:
+        with open("/proc/self/mem", "rb", buffering=0) as memory:
+            return os.pread(memory.fileno(), size, start + offset)
+    except (OSError, OverflowError) as error:
+        raise InputError(f"cannot read the image at {start:#x}, offset {offset:#x}: {error}") from None
