@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from interpose.caching import cached_property
 from interpose.config import ArgumentEntry
 from interpose.errors import InputError, Unavailable
 from interpose.model import dtypes

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from interpose import binaries
@@ -13,6 +12,7 @@ from interpose.agent.events import Resume
 from interpose.agent.process import Process
 from interpose.binaries import Binary, Image, KernelCode
 from interpose.binaries.names import split_tiling_key, without_mix_suffix
+from interpose.caching import cached_property
 from interpose.errors import Error, InputError
 from interpose.model.kernel import Kernel
 from interpose.runtimes.shim import BY_KEY, BY_NAME, RUNTIMES, Entry, NativeBinary, Passing, Source, Visit

@@ -6,7 +6,6 @@ import json
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable
-from functools import cached_property
 from pathlib import Path
 from types import GeneratorType
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 from interpose.agent.loading import Hook
 from interpose.agent.memory import LiveMemory
 from interpose.agent.process import Process
+from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.model import record
 from interpose.model.launch import Event, Frame, StreamEvent

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, NoReturn
 
 from interpose.agent.events import LiveStreamEvent
 from interpose.agent.graphs import Member
 from interpose.agent.process import Process
 from interpose.agent.reading import LaunchReader
+from interpose.caching import cached_property
 from interpose.errors import Refused
 from interpose.model import record
 from interpose.model.launch import GraphLaunch, Launch

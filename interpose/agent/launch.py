@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 import os
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from interpose.agent.reading import LaunchReader
 from interpose.agent.scratch import Lease
 from interpose.agent.sites import Site
+from interpose.caching import cached_property
 from interpose.errors import Error, InputError, Refused
 from interpose.model import record
 from interpose.model.kernel import Kernel

@@ -5,13 +5,13 @@ from __future__ import annotations
 import itertools
 import os
 from collections import defaultdict
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from interpose.agent.journal import Journal
 from interpose.agent.loading import Hook
 from interpose.agent.scratch import Scratch
+from interpose.caching import cached_property
 from interpose.config import Config
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.shim import Shim
@@ -73,7 +73,7 @@ class Process:
     def dumper(self) -> Dumper:
         from interpose.store.dumper import Dumper
 
-        return vars(self).setdefault("dumper", Dumper(self.folder, self.config))  # type: ignore[no-any-return]
+        return Dumper(self.folder, self.config)
 
     def release_devices(self) -> None:
         self.scratch.free_idle()

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interpose.agent.events import LiveStreamEvent
 from interpose.agent.sites import Site
+from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.model import record
 from interpose.model.arguments import Arguments

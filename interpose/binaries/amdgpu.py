@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from interpose.binaries.amdgpu_v2 import kernel_records
@@ -12,6 +12,7 @@ from interpose.binaries.elf import ELF_MAGIC, EM_AMDGPU, SHF_WRITE, STB_LOCAL, S
 from interpose.binaries.names import parameter_types
 from interpose.binaries.span import MAX_ENTRIES, MAX_RECORDS, Span
 from interpose.binaries.targets import amdgpu_target, amdgpu_target_of_flags
+from interpose.caching import cached_property
 
 _FORMATS = {ELF_MAGIC: "elf", b"\x03\x02\x23\x07": "spirv", b"BC\xc0\xde": "bitcode", b"\xde\xc0\x17\x0b": "bitcode"}
 _MSGPACK_NOTE, _YAML_NOTE = (b"AMDGPU", 32), (b"AMD", 10)

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 
 from interpose.binaries.ascend_meta import SLOT_SIZE, KernelMeta, has_sync_address_variable, read_kernel_meta
 from interpose.binaries.code import Binary, Image, KernelCode, Parameter
@@ -11,6 +10,7 @@ from interpose.binaries.elf import EM_AARCH64, EM_ASCEND, STB_GLOBAL, STT_FUNC, 
 from interpose.binaries.names import split_tiling_key, without_mix_suffix
 from interpose.binaries.span import MAX_ENTRIES, Span
 from interpose.binaries.targets import ascend_family, ascend_target_of_flags
+from interpose.caching import cached_property
 
 CONTAINER_SECTION = ".ascend.kernel."
 _CONTAINER_MAGICS = {0: MAGIC_MIX, 1: MAGIC_VECTOR, 2: MAGIC_CUBE}

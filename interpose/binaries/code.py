@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 from interpose.binaries.names import demangle
 from interpose.binaries.span import Span
 from interpose.binaries.targets import preference
+from interpose.caching import cached_property
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ This runs at a kernel's first launch and once per code object of gigabyte librar
 
 import struct
 from collections.abc import Iterator
-from functools import cached_property
 from typing import NamedTuple
 
 from interpose.binaries.span import MAX_ENTRIES, MAX_METADATA_SIZE, MAX_RECORDS, Span, align, text
+from interpose.caching import cached_property
 
 ELF_MAGIC = b"\x7fELF"
 ELF64_LITTLE = ELF_MAGIC + b"\x02\x01"

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from interpose.binaries.code import Image
 from interpose.binaries.names import split_tiling_key
 from interpose.binaries.span import MAX_METADATA_SIZE, Span
 from interpose.binaries.targets import ascend_family
+from interpose.caching import cached_property
 
 _PACKAGE_VARIABLES = ("ASCEND_CUSTOM_OPP_PATH", "ASCEND_OPP_PATH")
 _KERNEL_FOLDERS = [f"{vendor}op_impl/ai_core/tbe/kernel/*" for vendor in ("", "vendors/*/", "built-in/")]

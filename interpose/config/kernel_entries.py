@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interpose.caching import cached_property
 from interpose.config.settings import BELONG_AT_THE_TOP
 from interpose.config.values import WrongValue, optional, parse_path, parse_table, parse_text, under
 from interpose.errors import InputError

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from interpose.caching import cached_property
 from interpose.config.kernel_entries import ArgumentEntry, KernelEntry
 from interpose.model.slots import WORD, Slot
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
+from interpose.caching import cached_property
 from interpose.errors import InputError
 from interpose.model import dtypes
 

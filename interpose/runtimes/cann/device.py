@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from functools import cached_property
 from typing import Any
 
+from interpose.caching import cached_property
 from interpose.runtimes.device import CallFailed, Device
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from functools import cached_property
 
+from interpose.caching import cached_property
 from interpose.runtimes.device import CallFailed, Device
 
 _NON_BLOCKING = 1
