@@ -7,7 +7,7 @@ from elftools.elf.elffile import ELFFile
 
 from tests.bed import platforms
 from tests.bed.cache import REPOSITORY, check
-from tests.installing.building import LIBRARIES, arm64_libraries
+from tests.installing import arm64
 
 GLIBC_LIBRARIES = {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
 LOADER_FUNCTIONS = {"dlopen", "dlsym", "dlvsym", "__libc_start_main"}
@@ -15,7 +15,7 @@ LOADER_FUNCTIONS = {"dlopen", "dlsym", "dlvsym", "__libc_start_main"}
 
 @pytest.fixture(params=["this machine", "aarch64"])
 def folder(request):
-    return arm64_libraries() if request.param == "aarch64" else REPOSITORY / "interpose"
+    return arm64.libraries() if request.param == "aarch64" else REPOSITORY / "interpose"
 
 
 def numbers(version):
@@ -29,7 +29,7 @@ def symbol_versions(elf):
     return {name: need[1].name for name, need in asked.items() if need}
 
 
-@pytest.mark.parametrize("name", LIBRARIES)
+@pytest.mark.parametrize("name", ["libinterpose.so", "libanchor.so"])
 def test_a_library_needs_only_an_old_glibc(folder, name):
     with open(folder / name, "rb") as file:
         elf = ELFFile(file)

@@ -1,17 +1,18 @@
+"""Cross-compiles the shim for aarch64."""
+
 import os
 
 from tests.bed.cache import REPOSITORY, cached, check, tool
 
-LIBRARIES = ("libinterpose.so", "libanchor.so")
-ARM64_COMPILER = "aarch64-linux-gnu-gcc"
+COMPILER = "aarch64-linux-gnu-gcc"
 
 
-def arm64_libraries():
-    """The folder of the shim and the anchor, cross-compiled."""
+def libraries():
+    """The folder of the shim and the anchor."""
     native = REPOSITORY / "native"
 
     def build(folder):
-        settings = [f"CC={tool(ARM64_COMPILER)}", "WARNINGS=-Wall -Wextra -Werror"]
+        settings = [f"CC={tool(COMPILER)}", "WARNINGS=-Wall -Wextra -Werror"]
         check(tool("make"), "-C", native, *settings, env=os.environ | {"OUT": str(folder)})
 
     return cached("arm64-shim", sorted(native.iterdir()), build)
