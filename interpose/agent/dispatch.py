@@ -49,7 +49,8 @@ class Dispatcher:
         kernel = self._code.kernel(self._process, entry, visit)
         site = self._site(entry.runtime, kernel, self._process.adapter(entry.runtime).target(visit.device))
         if site.plan is None:
-            site.plan = site.make_plan(self._entrance(site))
+            plan = site.make_plan(self._entrance(site))
+            site.plan = site.plan or plan  # another thread's may already be counting launches
             # Without a plan, the shim could not yet put the arguments together as it will from now on.
             if entry.variety == Passing.HANDLE and (shift := site.plan.sync_slot_size):
                 patches = tuple((slot + shift, data + shift) for slot, data in block.patches)

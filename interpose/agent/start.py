@@ -24,6 +24,7 @@ from interpose.store import job
 class Agent:
     def __init__(self, shim: Shim, start_folder: Path) -> None:
         self._shim = shim
+        self._start = start_folder
         self._config, self._invocation = handoff.receive(start_folder)
         if self._invocation is None:  # else `run` has done this
             verify(self._config)
@@ -74,7 +75,8 @@ class Agent:
         end(process, soc)
         self._lines.end_lines()
         if self._invocation is None and not self._config.quiet and not self._shim.agent.storage_failed:
-            say(f"the run is in {self._run}; read it with `interpose show`", process.rank)
+            shown = self._run.relative_to(self._start) if self._run.is_relative_to(self._start) else self._run
+            say(f"recorded in {shown}; read it with `interpose show`", process.rank)
 
 
 def start(address: int, start_folder: str) -> None:

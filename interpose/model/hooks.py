@@ -11,6 +11,7 @@ from interpose.errors import InputError
 from interpose.model.selectors import Selectors
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_GENERATOR, _ASYNC = 0x20, 0x280  # as in inspect, which is slow to import
 
 
 class Registration(NamedTuple):
@@ -57,6 +58,12 @@ def collecting() -> Iterator[list[Registration]]:
 def _register(event: str, function: Function, selectors: Selectors | None = None) -> Function:
     if not callable(function):
         raise InputError(f"{event} takes no arguments: write @interpose.{event} above the function")
+    # Calling such a function runs none of its body, so the hook would silently never fire.
+    flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
+    if flags & _ASYNC or (flags & _GENERATOR and event in ("on_load", "on_exit")):
+        raise InputError(
+            f"an {event} hook cannot {'be async' if flags & _ASYNC else 'yield'}: make it a plain function"
+        )
     if _collectors:
         _collectors[-1].append(Registration(event, function, selectors or Selectors()))
     return function

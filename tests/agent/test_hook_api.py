@@ -252,6 +252,8 @@ def test_one_file_serves_two_entries_with_their_own_options(on_cann, tmp_path):
         ("\nimport absent", None, "hook.py:3: ModuleNotFoundError"),
         ("raise SystemExit(0)", None, "hook.py:2: SystemExit"),
         ("def watch(launch): pass", None, "defines no hook"),
+        ("@interpose.on_launch\nasync def watch(launch): pass", None, "cannot be async"),
+        ("@interpose.on_load\ndef watch(binary): yield", None, "cannot yield"),
         ("interpose.on_launch(cont=1)", None, "hook.py:2: unknown selector 'cont'"),
         (None, "[[hook]]\nuse = 'dumb'", "did you mean 'dump'"),
         (None, "[[hook]]\nuse = 'swap'", "name the new build"),
