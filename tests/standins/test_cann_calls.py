@@ -164,7 +164,9 @@ def test_return_codes_of_launches_and_copies(on_device):
     @on_device
     def _(rt):
         block, memory = buffer(*range(10)), rt.allocate(64)
-        assert [rt.launch(args_ex(block), blocks) for blocks in (0, 65535, 65536)] == [107000, 0, 107000]
+        assert [rt.launch(args_ex(block), blocks) for blocks in (0, 65536)] == [107000, 0]
+        assert rt.rtFunctionRegister(rt.binary, 16, b"s", b"add_custom_0", 0) == 0
+        assert [rt.rtKernelLaunch(16, blocks, block, 8, None, None) for blocks in (65535, 65536)] == [0, 107000]
         for bad in (None, args_ex(block, size=0), args_ex(block, tiling=(8, 80)), args_ex(block, inputs=[(80, 8)])):
             assert rt.launch(bad) == 107000
         assert rt.launch(args_ex(block, size=72, tiling=(68, 0))) == 0
@@ -180,6 +182,16 @@ def test_return_codes_of_launches_and_copies(on_device):
         assert [rt.rtPeekAtLastError(0), rt.rtGetLastError(0), rt.rtGetLastError(0)] == [107001, 107001, 0]
 
 
+def test_a_context_shares_its_last_error_and_answers_leave_none(with_twins):
+    @with_twins
+    def _(rt):
+        context, x = rt.make("rtCtxGetCurrent"), rt.allocate(4)
+        assert in_thread(lambda: rt.rtCtxSetCurrent(context) or rt.rtFree(None)) == 107000
+        assert [rt.rtGetLastError(0), rt.rtPeekAtLastError(1), rt.rtGetLastError(1)] == [0, 107000, 107000]
+        assert in_thread(lambda: [rt.rtGetDevice(buffer(0)), rt.rtGetLastError(0)]) == [107002, 0]
+        assert [rt.add(x, x), rt.rtStreamQuery(rt.stream), rt.rtGetLastError(1)] == [0, 507004, 0]
+
+
 def test_return_codes_of_registration(on_device):
     image = cann.kernel_file(None, "first").read_bytes()
 
@@ -191,7 +203,7 @@ def test_return_codes_of_registration(on_device):
         _, binary = rt.register("rtDevBinaryRegister", image)
         names = (b"first", b"first_0", b"first_0")
         assert [rt.rtFunctionRegister(binary, 16, b"s", name, 0) for name in names] == [507000, 0, 507028]
-        assert rt.rtFunctionRegister(binary, 32, b"t", None, 0) == (507000 if rt.layout == "8.5" else 0)
+        assert rt.rtFunctionRegister(binary, 32, b"t", None, 0) == 0
         assert rt.make("rtGetFunctionByName", b"s") == 16
         assert rt.rtKernelLaunchWithHandleV2(binary, 0, 1, args_ex(buffer(1)), None, None, None) == 507000
         assert rt.rtKernelLaunch(16, 1, buffer(1), 8, None, None) == rt.rtDevBinaryUnRegister(binary) == 0

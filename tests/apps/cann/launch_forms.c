@@ -3,8 +3,9 @@
 #pragma weak rtLaunchKernelExByFuncHandle /* only 8.5 has it */
 
 /* How a call names its kernel, and how it takes its arguments. */
-enum naming { STUB, KEY, RT_FUNCTION, RTS_FUNCTION, ACL_FUNCTION, NAME };
+enum naming { STUB, KEY, RT_FUNCTION, RTS_FUNCTION, ACL_FUNCTION, CPU_FUNCTION, NAME };
 enum passing { PLAIN, EXTENDED, HOLDERS, DEVICE, HANDLE, LAUNCH_ARGS };
+enum { OPTION_CPU_MODE = 3, CPU_CODE_IN_MEMORY = 2, KERNEL_TYPE_AICPU = 2 };
 
 static const struct form {
     const char *call;
@@ -41,7 +42,7 @@ static const struct form {
     {"rtAicpuKernelLaunchExWithArgs", NAME, HOLDERS},
     {"rtAicpuKernelLaunchWithFlag", NAME, EXTENDED},
     {"rtCpuKernelLaunchWithFlag", NAME, EXTENDED},
-    {"rtsLaunchCpuKernel", RTS_FUNCTION, HOLDERS},
+    {"rtsLaunchCpuKernel", CPU_FUNCTION, HOLDERS},
     {"rtKernelLaunchEx", NAME, DEVICE},
     {"rtKernelLaunchFwk", NAME, DEVICE},
     {"rtFusionLaunch", NAME, HOLDERS},
@@ -67,6 +68,11 @@ static void load(void) {
     sprintf(stub_name, "stub%td", stub - stubs);
     switch (form->naming) {
     case NAME:
+        break;
+    case CPU_FUNCTION:
+        *options.options = (rtOption_t){OPTION_CPU_MODE, {CPU_CODE_IN_MEMORY}};
+        CHECK(rtsBinaryLoadFromData("a library", 10, &options, &binary));
+        CHECK(rtsRegisterCpuFunc(binary, "RunCpuKernel", "CpuAdd", &function));
         break;
     case STUB:
         CHECK(rtDevBinaryRegister(&image, &binary));
@@ -243,13 +249,15 @@ int make_launch(void) {
     IF_CALLED(aclrtLaunchSIMTKernelWithArgsArray, function, grid, threads, 0, stream, NULL, values);
     IF_CALLED(aclrtLaunchSIMTKernelWithHostArgs, function, grid, threads, 0, stream, NULL, block, size, holders, count);
 
-    rtAicpuArgsEx_t cpu_args = {
-        .args = block, .hostInputInfoPtr = holders, .argsSize = size, .hostInputInfoNum = count};
+    struct {
+        rtAicpuArgsEx_t base;
+        uint64_t further_fields[3];
+    } cpu_args = {.base = {.args = block, .hostInputInfoPtr = holders, .argsSize = size, .hostInputInfoNum = count}};
     rtKernelLaunchNames_t names = {"libcpu_kernels.so", "RunCpuKernel", "CpuAdd"};
-    IF_CALLED(rtAicpuKernelLaunchExWithArgs, 0, names.opName, BLOCKS, &cpu_args, NULL, stream, 0);
+    IF_CALLED(rtAicpuKernelLaunchExWithArgs, KERNEL_TYPE_AICPU, names.opName, BLOCKS, &cpu_args.base, NULL, stream, 0);
     IF_CALLED(rtAicpuKernelLaunchWithFlag, &names, BLOCKS, &args, NULL, stream, 0);
     IF_CALLED(rtCpuKernelLaunchWithFlag, names.soName, names.kernelName, BLOCKS, &args, NULL, stream, 0);
-    IF_CALLED(rtsLaunchCpuKernel, function, BLOCKS, stream, NULL, &cpu_args);
+    IF_CALLED(rtsLaunchCpuKernel, function, BLOCKS, stream, NULL, &cpu_args.base);
     IF_CALLED(rtKernelLaunchEx, args.args, size, 0, stream);
     IF_CALLED(rtKernelLaunchFwk, names.opName, args.args, size, 0, stream);
     IF_CALLED(

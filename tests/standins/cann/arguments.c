@@ -190,6 +190,16 @@ int rtAppendLaunchHostInfo(void *opaque, size_t size, void **buffer) {
     return 0;
 }
 
+int rtResetLaunchArgs(void *opaque) {
+    TRY(object_check(opaque, LAUNCH_ARGS));
+    struct launch_args *handle = opaque;
+    handle->slot = handle->args.hostInputInfoNum = 0;
+    handle->data = handle->slots_end;
+    handle->args.isNoNeedH2DCopy = 1;
+    memset(handle->args.args, 0, handle->args.argsSize);
+    return 0;
+}
+
 int rtDestroyLaunchArgs(void *handle) {
     LOCKED;
     TRY(object_check(handle, LAUNCH_ARGS));

@@ -3,7 +3,7 @@
 #include <search.h>
 #include <stdio.h>
 
-enum { OPTION_MAGIC = 2 };
+enum { OPTION_MAGIC = 2, OPTION_CPU_MODE = 3 };
 
 struct stub {
     const void *address;
@@ -65,19 +65,26 @@ static int unload(struct binary *binary) {
     return 0;
 }
 
-/* 8.5 learns the kind of core from the magic or the metadata, and refuses an image when it needs one and has neither.
- */
+static struct binary *binary_new(void) {
+    LOCKED;
+    struct binary *binary = object_new(BINARY, sizeof *binary);
+    binary->next = binaries;
+    return binaries = binary;
+}
+
+/* AI CPU code is not read: it is a library or a .json, and has whichever kernels are asked for. */
+static int load_for_cpu(void **handle) {
+    struct binary *binary = *handle = binary_new();
+    binary->for_cpu = true;
+    return 0;
+}
+
+/* 8.5 learns the kind of core from the magic or the metadata, and may refuse an image that has neither. */
 static int load(const void *data, uint64_t length, uint32_t magic, bool needs_kind, void **handle) {
     REQUIRE(data && length && handle, INVALID);
-    struct binary *binary;
-    {
-        LOCKED;
-        binary = object_new(BINARY, sizeof *binary);
-        binary->magic = magic;
-        binary->size = length;
-        binary->next = binaries;
-        binaries = binary;
-    }
+    struct binary *binary = binary_new();
+    binary->magic = magic;
+    binary->size = length;
     if (!read_kernels(binary, data, length) || (IS_8_5 && needs_kind && !magic && !binary->has_metadata)) {
         unload(binary);
         return fail(INVALID);
@@ -117,6 +124,8 @@ int rtBinaryLoadWithoutTilingKey(const void *data, uint64_t length, void **handl
 }
 
 int rtsBinaryLoadFromData(const void *data, uint64_t length, const rtOptions_t *options, void **handle) {
+    if (option_value(options, OPTION_CPU_MODE))
+        return load_for_cpu(handle);
     const uint32_t *magic = option_value(options, OPTION_MAGIC);
     REQUIRE(!magic || is_magic(*magic), INVALID);
     return load(data, length, magic ? *magic : 0, true, handle);
@@ -153,6 +162,8 @@ static void read_description(const char *path, uint32_t *magic, int *cross_core)
 
 int rtsBinaryLoadFromFile(const char *path, const rtOptions_t *options, void **handle) {
     REQUIRE(path && !option_value(options, OPTION_MAGIC), INVALID);
+    if (option_value(options, OPTION_CPU_MODE))
+        return load_for_cpu(handle);
     uint32_t magic = 0;
     int cross_core = 0;
     read_description(path, &magic, &cross_core);
@@ -195,7 +206,7 @@ int rtFunctionRegister(void *handle, const void *stub, const char *stub_name, co
     struct binary *binary = handle;
     const char *name = symbol ?: "";
     if (!*name)
-        return add_stub(IS_8_5 ? NULL : binary->kernels, stub, stub_name);
+        return add_stub(binary->kernels, stub, stub_name);
     const char *end = strstr(name, "_mix_ai") ?: strchr(name, 0);
     return add_stub(kernel_by_name(binary, strndupa(name, end - name)), stub, stub_name);
 }
@@ -214,16 +225,27 @@ int rtGetFunctionByName(const char *stub_name, void **address) {
     return fail(INTERNAL);
 }
 
-static int find_function(void *binary, const char *name, uint64_t key, void **function) {
+static int find_function(struct binary *binary, const char *name, uint64_t key, void **function) {
     LOCKED;
     TRY(object_check(binary, BINARY));
     struct kernel *kernel = name ? kernel_by_name(binary, name) : kernel_by_key(binary, key);
+    if (!kernel && name && binary->for_cpu) {
+        kernel = object_new(KERNEL, sizeof *kernel);
+        kernel->binary = binary;
+        kernel->name = strdup(name);
+        kernel->next = binary->kernels;
+        binary->kernels = kernel;
+    }
     REQUIRE(kernel && function, INVALID);
     *function = kernel;
     return 0;
 }
 
 int rtsFuncGetByName(void *binary, const char *name, void **function) {
+    return find_function(binary, name ?: "", 0, function);
+}
+
+int rtsRegisterCpuFunc(void *binary, const char *, const char *name, void **function) {
     return find_function(binary, name ?: "", 0, function);
 }
 

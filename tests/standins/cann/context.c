@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #define MAGIC 0x4e50554f424a0000ULL
+enum { THREAD_LEVEL, CONTEXT_LEVEL };
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 __thread struct context *current;
@@ -17,6 +18,8 @@ void unlock_scope(int *) {
 }
 
 int fail(int code) {
+    if (current)
+        current->last_error = code;
     return last_error = code;
 }
 
@@ -56,14 +59,17 @@ int object_check(const void *handle, enum kind kind) {
 }
 
 int rtPeekAtLastError(int level) {
-    return level == 0 || level == 1 ? last_error : INVALID;
+    if (level == CONTEXT_LEVEL)
+        return current ? current->last_error : NO_CONTEXT;
+    return level == THREAD_LEVEL ? last_error : INVALID;
 }
 
 int rtGetLastError(int level) {
-    if (level != 0 && level != 1)
-        return INVALID;
-    int error = last_error;
-    last_error = 0;
+    int error = rtPeekAtLastError(level);
+    if (level == THREAD_LEVEL)
+        last_error = 0;
+    else if (level == CONTEXT_LEVEL && current)
+        current->last_error = 0;
     return error;
 }
 
@@ -112,7 +118,8 @@ int rtsSetDevice(int32_t device) {
 
 int rtGetDevice(int32_t *device) {
     REQUIRE(device, INVALID);
-    REQUIRE(current, NO_CONTEXT);
+    if (!current)
+        return NO_CONTEXT; /* an answer, which leaves no last error */
     *device = current->device;
     return 0;
 }
@@ -146,7 +153,8 @@ int rtCtxDestroyEx(void *context) {
 
 int rtCtxGetCurrent(void **context) {
     REQUIRE(context, INVALID);
-    REQUIRE(current, NO_CONTEXT);
+    if (!current)
+        return IS_8_5 ? 0 : NO_CONTEXT; /* neither leaves a last error */
     *context = current;
     return 0;
 }

@@ -113,7 +113,7 @@ static int upload(const rtArgsEx_t *args, uint64_t *block) {
 
 int launch(const char *call, const struct kernel *kernel, uint32_t blocks, uint32_t block_offset,
            const rtArgsEx_t *args, void *stream_handle) {
-    REQUIRE(args && args->args && args->argsSize && blocks >= 1 && blocks <= 65535, INVALID);
+    REQUIRE(args && args->args && args->argsSize && blocks, INVALID);
     struct stream *stream;
     TRY(stream_resolve(stream_handle, &stream));
     REQUIRE(kernel, INTERNAL);

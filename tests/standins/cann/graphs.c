@@ -87,6 +87,7 @@ int rtStreamEndCapture(void *handle, void **result) {
 int rtStreamGetCaptureInfo(void *handle, int *status, void **model) {
     LOCKED;
     struct stream *stream;
+    REQUIRE(handle, INVALID);
     TRY(stream_resolve(handle, &stream));
     if (status)
         *status = is_capturing(stream);

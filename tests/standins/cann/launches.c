@@ -1,8 +1,9 @@
 /* The launch entry points. Each names a kernel and describes its arguments in its own way; none calls another,
- * except rtLaunch. */
+ * except rtLaunch. All work on every SoC here, although a 910B refuses rtFusionLaunch, rtLaunchKernelExByFuncHandle and
+ * the SIMT calls. */
 #include "standin.h"
 
-enum { ATTRIBUTE_BLOCK_OFFSET = 4 };
+enum { ATTRIBUTE_BLOCK_OFFSET = 4, STAGED_LIMIT = 2624 };
 
 static __thread struct {
     uint32_t blocks, size;
@@ -22,7 +23,7 @@ static uint32_t attribute_offset(const rtOptions_t *config) {
 static int by_stub(const char *call, const void *stub, uint32_t blocks, const rtArgsEx_t *args, void *stream,
                    const rtTaskCfgInfo_t *config) {
     LOCKED;
-    REQUIRE(stub, INVALID);
+    REQUIRE(stub && blocks <= 65535, INVALID);
     return launch(call, kernel_of_stub(stub), blocks, task_offset(config), args, stream);
 }
 
@@ -143,7 +144,7 @@ int rtConfigureCall(uint32_t blocks, void *, void *stream) {
 }
 
 int rtSetupArgument(const void *value, uint32_t size, uint32_t offset) {
-    REQUIRE(value && size, INVALID);
+    REQUIRE(value && size && (uint64_t)offset + size <= STAGED_LIMIT, INVALID);
     if (offset + size > configured.size) {
         configured.size = offset + size;
         configured.args = realloc(configured.args, configured.size);
@@ -168,9 +169,9 @@ static rtArgsEx_t of_aicpu(const rtAicpuArgsEx_t *args) {
                         args->isNoNeedH2DCopy);
 }
 
-int rtAicpuKernelLaunchExWithArgs(uint32_t, const char *op, uint32_t blocks, const rtAicpuArgsEx_t *args, void *,
+int rtAicpuKernelLaunchExWithArgs(uint32_t type, const char *op, uint32_t blocks, const rtAicpuArgsEx_t *args, void *,
                                   void *stream, uint32_t) {
-    REQUIRE(args, INVALID);
+    REQUIRE(type && args, INVALID);
     rtArgsEx_t described = of_aicpu(args);
     return by_name(__func__, op, blocks, &described, stream);
 }
@@ -188,7 +189,7 @@ int rtCpuKernelLaunchWithFlag(const void *, const void *name, uint32_t blocks, c
 
 int rtsLaunchCpuKernel(void *function, uint32_t blocks, void *stream, const rtOptions_t *, rtAicpuArgsEx_t *args) {
     TRY(object_check(function, KERNEL));
-    REQUIRE(args, INVALID);
+    REQUIRE(args && ((struct kernel *)function)->binary->for_cpu, INVALID);
     rtArgsEx_t described = of_aicpu(args);
     return by_name(__func__, ((struct kernel *)function)->name, blocks, &described, stream);
 }

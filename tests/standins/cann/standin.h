@@ -41,7 +41,7 @@ enum status {
     DRIVER_ERROR = 507899,
 };
 
-/* Return from the calling function, leaving the code as the thread's last error. */
+/* Return from the calling function, leaving the code as the last error of the thread and of its context. */
 #define REQUIRE(condition, code)                                                                                       \
     do {                                                                                                               \
         if (!(condition))                                                                                              \
@@ -70,6 +70,7 @@ struct object {
 struct context {
     struct object object;
     int device;
+    _Atomic int last_error;
     uint64_t overflow;
     struct stream *default_stream;
 };
@@ -94,7 +95,7 @@ struct binary {
     struct kernel *kernels;
     struct stub *stubs;
     uint32_t magic, size;
-    bool has_metadata, by_stub;
+    bool has_metadata, by_stub, for_cpu;
 };
 
 struct task {

@@ -169,8 +169,7 @@ int rtStreamQuery(void *handle) {
     struct stream *stream;
     TRY(resolve_to_wait(handle, &stream));
     REQUIRE(!is_capturing(stream), STREAM_CAPTURED);
-    REQUIRE(stream_wait(stream, stream->submitted, 0), STREAM_BUSY);
-    return 0;
+    return stream_wait(stream, stream->submitted, 0) ? 0 : STREAM_BUSY; /* which leaves no last error */
 }
 
 static int synchronize(void *handle, int32_t timeout) {

@@ -221,6 +221,7 @@ int rtsBinaryUnload(void *binary);
 int rtFunctionRegister(void *binary, const void *stub, const char *stub_name, const void *symbol, uint32_t mode);
 int rtGetFunctionByName(const char *stub_name, void **stub);
 int rtsFuncGetByName(void *binary, const char *name, void **function);
+int rtsRegisterCpuFunc(void *binary, const char *symbol, const char *name, void **function);
 int rtBinaryGetFunctionByName(void *binary, const char *name, void **function);
 int rtsFuncGetByEntry(void *binary, uint64_t key, void **function);
 int rtBinaryGetFunction(void *binary, uint64_t key, void **function);
@@ -239,6 +240,7 @@ int rtsKernelArgsFinalize(void *handle);
 int rtCreateLaunchArgs(size_t size, size_t host_size, size_t host_count, void *memory, void **handle);
 int rtAppendLaunchAddrInfo(void *handle, void *address);
 int rtAppendLaunchHostInfo(void *handle, size_t size, void **buffer);
+int rtResetLaunchArgs(void *handle);
 int rtDestroyLaunchArgs(void *handle);
 
 /* Launches */
