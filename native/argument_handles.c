@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOT = 8 };
+enum { SLOT = 8, ATTRIBUTE_BLOCK_COUNT = 0 };
 
 struct item {
     const void *handle;
@@ -19,7 +19,15 @@ struct contents {
     uint32_t data_size;
     // An older LaunchArgs handle is built in the application's own buffer.
     const char *buffer;
-    uint32_t buffer_size, slots_size, slots_used;
+    uint32_t buffer_size, slots_used;
+};
+
+// rtLaunchConfig_t
+struct launch_attributes {
+    const struct {
+        uint32_t id, value[2];
+    } *attributes;
+    uint32_t count;
 };
 
 static struct map handles;
@@ -73,14 +81,21 @@ word on_arguments_init(struct thread *thread, struct call *call) {
     struct contents *contents = status_of(result) == 0 ? calloc(1, sizeof *contents) : NULL;
     if (!contents)
         return result;
-    *contents =
-        (struct contents){.buffer = call->data, .buffer_size = call->size + call->count, .slots_size = call->size};
+    *contents = (struct contents){.buffer = call->data, .buffer_size = call->size + call->count};
     const void *handle = call->out ? *call->out : call->handle;
     lock_tables();
     drop_contents(map_remove(&handles, handle, 0));
     if (!map_put(&handles, handle, 0, contents))
         drop_contents(contents);
     unlock_tables();
+    return result;
+}
+
+word on_arguments_reset(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    struct contents *contents = contents_after(result, call);
+    if (contents)
+        contents->items.size = contents->slots_used = 0;
     return result;
 }
 
@@ -143,6 +158,18 @@ word on_arguments_build(struct thread *thread, struct call *call) {
                                          .data_offset = (const char *)*call->out - contents->buffer});
     contents->slots_used += SLOT;
     return result;
+}
+
+// Leaves in `count` how many other attributes there are: a changed launch would lose them.
+word on_attributed_launch(struct thread *thread, struct call *call) {
+    const struct launch_attributes *list = call->details;
+    for (uint32_t i = 0; list && list->attributes && i < list->count; i++) {
+        if (list->attributes[i].id == ATTRIBUTE_BLOCK_COUNT)
+            call->grid.x = list->attributes[i].value[0];
+        else
+            call->count++;
+    }
+    return on_launch(thread, call);
 }
 
 static void list_patches(struct thread *thread, const struct contents *contents, uint32_t parameters_start,

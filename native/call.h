@@ -126,7 +126,7 @@ handler on_load, on_unload, on_register_function, on_register_variable, on_get_f
 handler on_launch, on_configured_launch, on_legacy_launch, on_launch_list, on_named_launch, on_kernel_node, on_any_node;
 handler on_configure_call, on_setup_argument, on_staged_launch, on_size_words, on_dfx_ring;
 handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_arguments_update, on_arguments_build;
-handler on_arguments_destroy;
+handler on_attributed_launch, on_arguments_reset, on_arguments_destroy;
 handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change;
 handler on_allocate, on_allocation_node, on_free, on_address_range, on_upload;
-handler on_device_change, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;
+handler on_device_change, on_enable_peer, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;
