@@ -80,8 +80,11 @@ class LaunchReader(LiveStreamEvent, Launch):
     @cached_property
     def _original(self) -> ArgumentBlock:
         logged = self._record
+        # The log has what the host uploaded, which the device may have changed since.
+        if logged.device_address and (logged.flags & record.ARGUMENTS_UNKNOWN or not self.captured):
+            return self._from_device()
         if logged.flags & record.ARGUMENTS_UNKNOWN:
-            return self._from_device() if logged.device_address else logged.arguments
+            return logged.arguments
         if logged.argument_size > record.ARGUMENT_LIMIT:
             return logged.arguments._replace(data=ctypes.string_at(self._visit.arguments, logged.argument_size))
         return logged.arguments

@@ -91,7 +91,7 @@ class Site:
     def make_plan(self, enter: Callable[[int, bytes], object]) -> Plan:
         plan = new_plan(self.id, enter, self.next_wanted(0))
         code = self.kernel.code
-        if code and code.parameters is not None:
+        if code and code.parameters is not None and (self.runtime == "hip" or code.has_parameter_table):
             places = [number for parameter in code.parameters for number in (parameter.offset, parameter.size)]
             plan.parameters = (ctypes.c_uint32 * (len(places) + 1))(*places)
             plan.parameter_count = len(code.parameters)

@@ -130,6 +130,7 @@ class AscendImage(Image):
             task_ratio=meta.task_ratio,
             needs_sync_slot=sync_slot,
             is_tik=meta.is_tik,
+            has_parameter_table=bool(meta.declared),
         )
 
     def _implied_type(self, symbol: str, halves: list[str]) -> str | None:
@@ -146,10 +147,11 @@ class AscendImage(Image):
         return size
 
     def _parameters(self, meta: KernelMeta, size: int | None, sync_slot: bool) -> tuple[Parameter, ...] | None:
-        if meta.slots:
-            return tuple(self._description.named(meta.slots))
+        roles = {(slot.offset, slot.size): slot for slot in self._description.named(meta.slots)}
         if meta.declared:
-            return tuple(meta.declared)
+            return tuple(roles.get((each.offset, each.size), each) for each in meta.declared)
+        if roles:
+            return tuple(roles.values())
         layout = self._description.layout(sync_slot=sync_slot)
         return tuple(layout) if layout and size in (None, SLOT_SIZE * len(layout)) else None
 

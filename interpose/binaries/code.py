@@ -50,6 +50,7 @@ class KernelCode:
     task_ratio: tuple[int, int] | None = None  # cube to vector
     needs_sync_slot: bool = False
     is_tik: bool = False
+    has_parameter_table: bool = False  # by which the runtime packs an array of arguments
 
     @property
     def demangled(self) -> str:

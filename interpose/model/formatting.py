@@ -51,7 +51,8 @@ def heading(
     words = [f"#{index}", printable(name)]
     if tiling_key is not None:
         words.append(f"key={tiling_key}")
-    words.append(f"blocks={grid[0]}" if runtime == "cann" else f"grid={dimensions(grid)} block={dimensions(block)}")
+    is_flat = runtime == "cann" and {*grid[1:], *block} == {1}  # only SIMT launches have more
+    words.append(f"blocks={grid[0]}" if is_flat else f"grid={dimensions(grid)} block={dimensions(block)}")
     if shared_memory:
         words.append(f"shared={shared_memory}")
     if stream:

@@ -7,20 +7,34 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from interpose import binaries
 from interpose.binaries import Binary, Image, KernelCode
 from interpose.errors import InputError, Unavailable
 from interpose.model.record import ArgumentBlock
-from interpose.model.slots import Slot
+from interpose.model.slots import WORD, Slot
 from interpose.runtimes.adapter import Adapter, Context, Editor, KnownSizes
-from interpose.runtimes.callers import Worker
+from interpose.runtimes.callers import OwnThread, Worker
 from interpose.runtimes.cann import sizes
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.slots import lay_out
 from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Entry, NativeBinary, Passing, Shim, Source, Visit, words_at
 
 _MOST_SIZE_WORDS = 1000
+_CONTEXT_LEVEL = 1
+
+
+class ContextWorker(Worker):
+    """A failed call also becomes its context's last error, which the application's threads share with ours."""
+
+    def __call__(self, name: str, *arguments: Any) -> int:
+        here = OwnThread(self._shim)
+        was_clear = here.has("rtPeekAtLastError") and not here("rtPeekAtLastError", _CONTEXT_LEVEL)
+        status = super().__call__(name, *arguments)
+        if status and was_clear and here("rtPeekAtLastError", _CONTEXT_LEVEL) == status:
+            here("rtGetLastError", _CONTEXT_LEVEL)
+        return status
 
 
 class GuestDevice(CannDevice):
@@ -41,11 +55,11 @@ class CannAdapter(Adapter):
 
     def device(self, number: int) -> GuestDevice:
         context = ctypes.c_uint64()
-        # With no device, asking for the context would leave an error for the application to find.
-        if number < 0 or self.here("rtCtxGetCurrent", context):
+        if number < 0 or self.here("rtCtxGetCurrent", context) or not context.value:
             raise Unavailable("this thread has not set a device")
         if context.value not in self._devices:
-            self._devices[context.value] = GuestDevice(Worker(self.shim, "cann", context.value, self.timeout), number)
+            worker = ContextWorker(self.shim, "cann", context.value, self.timeout)
+            self._devices[context.value] = GuestDevice(worker, number)
         return self._devices[context.value]
 
     def target(self, number: int) -> str | None:
@@ -79,7 +93,8 @@ class CannAdapter(Adapter):
     def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, visit: Visit) -> tuple[Slot, ...]:
         def is_overflow_address(address: int) -> bool:
             if allocation := self.shim.find_allocation(address):  # generated stubs allocate their own
-                return allocation.size == 8 and not block.patches
+                is_stub_call = entry.variety == Passing.EX or entry.name.endswith("WithHostArgs")
+                return allocation.size == WORD and is_stub_call and not block.patches
             with suppress(Unavailable):
                 return address >> 32 != 0 and address == self.device(visit.device).overflow_address
             return False

@@ -13,13 +13,14 @@ from interpose.model.slots import WORD, Slot
 from interpose.runtimes.adapter import Editor, Edits, Replacement, appended_slot, only_candidate
 from interpose.runtimes.cann import expansion
 from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
-from interpose.runtimes.cann.replaying import magic_for
+from interpose.runtimes.cann.registering import magic_for
 from interpose.runtimes.device import CallFailed
 from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Passing
 
 if TYPE_CHECKING:
     from interpose.runtimes.cann.adapter import CannAdapter
 
+_MOST_STAGED = 2624
 _WITHOUT_HANDLE = {
     "rtsLaunchKernelWithConfig": "rtsLaunchKernelWithHostArgs",
     "aclrtLaunchKernelWithConfig": "aclrtLaunchKernelWithHostArgs",
@@ -124,6 +125,8 @@ class CannEditor(Editor):
         if variety == Passing.POINTERS:
             self.call.params = self.pointer_array(edits)
         elif variety == Passing.STAGED:
+            if len(block.data) > _MOST_STAGED:  # asking would leave an error for the application to find
+                raise Refused(f"rtLaunch takes at most {_MOST_STAGED} bytes of arguments, not {len(block.data)}")
             if status := self.adapter.here("rtSetupArgument", block.data, len(block.data), 0):
                 raise CallFailed("rtSetupArgument", status)
         else:
@@ -138,6 +141,8 @@ class CannEditor(Editor):
     def _send_block(self, block: ArgumentBlock) -> None:
         call, variety = self.call, self.entry.variety
         on_device = self.context.device_address is not None
+        if on_device and self.context.captured:
+            self.context.warn("the graph gets a copy of its device-side arguments, and will miss later writes to them")
         address = self.context.upload(block.data) if on_device else self.keep(bytearray(block.data))
         tiling = block.patches[0] if block.flags & HAS_TILING else None
         others = block.patches[bool(tiling) :]
@@ -172,6 +177,8 @@ class CannEditor(Editor):
             raise Refused(f"the arguments of this {self.entry.name} are not known, so it cannot be changed")
         if self.entry.variety == Passing.HANDLE and self.context.code is None:
             raise Refused("the kernel could not be read, so the layout of its argument handle is not known")
+        if self.entry.name == "rtLaunchKernelExByFuncHandle" and self.call.count:
+            raise Refused("a changed launch would lose the attributes that this rtLaunchKernelExByFuncHandle has")
         if self.entry.name in _WITHOUT_HANDLE and not self.adapter.here.has(_WITHOUT_HANDLE[self.entry.name]):
             raise Refused(f"this runtime has no {_WITHOUT_HANDLE[self.entry.name]} to send a changed launch through")
 
