@@ -22,7 +22,7 @@ TEST_PACKAGES=(
     clang-tools-15 lld-15 clang-19 clang-tools-19 lld-19 clang-22 clang-tools-22 lld-22 llvm-22
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 )
-BENCH_PACKAGES=("${DEMO_PACKAGES[@]}" uftrace ltrace librocsparse0)
+BENCH_PACKAGES=("${DEMO_PACKAGES[@]}" uftrace ltrace librocsparse0 llvm-22)
 
 PYTHON=${PYTHON:-python3}
 left_out=()

@@ -1,106 +1,38 @@
-"""Times `interpose inspect` against LLVM's tools on Debian's librocsparse0: 1.31 GB, 88,137 kernels.
+"""Counting the kernels of Debian's librocsparse0 5.3.0 (1.31 GB), beside LLVM's tools."""
 
-Run it as `python -m benchmarks.inspect_speed`. It needs llvm-22, and 2.7 GB of disk in the test cache.
-"""
-
-import argparse
 import json
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "interpose-tests" / "librocsparse"
-PACKAGE = "librocsparse0=5.3.0+dfsg-2"
-TARGET = "gfx90a:xnack-"
-OBJDUMP, READELF = "llvm-objdump-22", "llvm-readelf-22"
+from benchmarks.figures import Figure, Target
+from benchmarks.running import INTERPOSE, Bench, Cost, count_lines, expect, rocsparse, timed, tool
 
-
-class Cost(NamedTuple):
-    wall: float
-    cpu: float
-    peak_megabytes: float
+_KERNELS, _KERNELS_OF_ONE_TARGET = 88_137, 12_591
+_ONE_TARGET = ("--target", "gfx90a:xnack-")
 
 
-Result = tuple[Cost, int]  # and the kernels counted
+def inspect(bench: Bench) -> Iterator[Figure]:
+    ours = (partial(_with_interpose, _KERNELS, ()), partial(_with_interpose, _KERNELS_OF_ONE_TARGET, _ONE_TARGET))
+    llvm, whole, one = bench.race(_with_llvm, *ours, most_rounds=2)
+    yield Figure("`llvm-objdump --offloading`, then `llvm-readelf --notes`", llvm.seconds, "s")
+    yield Figure("Their memory", llvm.peak_bytes, "MB")
+    yield Figure(f"`inspect`, {_KERNELS:,} kernels", whole.seconds, "s", (Target(llvm.seconds / 2, "half of LLVM"),))
+    yield Figure("`inspect --target`", one.seconds, "s", (Target(llvm.seconds / 10, "1/10 of LLVM"),))
+    yield Figure("Memory of either", max(whole.peak_bytes, one.peak_bytes), "MB", (Target(250e6),))
 
 
-def fetch_library() -> Path:
-    unpacked = CACHE / "unpacked"
-    if not unpacked.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        subprocess.run(["apt-get", "download", PACKAGE], cwd=CACHE, check=True, stdout=sys.stderr)
-        subprocess.run(["dpkg-deb", "--extract", next(CACHE.glob("*.deb")), CACHE / "partial"], check=True)
-        (CACHE / "partial").rename(unpacked)
-    return next(unpacked.rglob("librocsparse.so.0.1"))
+def _with_interpose(kernels: int, options: tuple[str, ...], folder: Path) -> Cost:
+    cost, output = timed([*INTERPOSE, "inspect", rocsparse(), "--json", *options], folder)
+    (file,) = json.loads(output.read_text())["files"]
+    expect("kernels that `inspect` counted", sum(image["kernel_count"] for image in file["images"]), kernels)
+    return cost
 
 
-def measure(command: Sequence[str | Path], output: Path) -> Cost:
-    start = time.perf_counter()
-    with output.open("wb") as file:
-        process = subprocess.Popen(command, stdout=file, cwd=output.parent)
-        _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{command[0]} ended with status {process.returncode}")
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
-
-
-def with_interpose(library: Path, options: list[str], scratch: Path) -> Result:
-    output = scratch / "report.json"
-    cost = measure([sys.executable, "-m", "interpose", "inspect", library, "--json", *options], output)
-    return cost, sum(image["kernel_count"] for image in json.loads(output.read_text())["files"][0]["images"])
-
-
-def with_llvm(library: Path, scratch: Path) -> Result:
-    link = scratch / library.name  # objdump writes the code objects beside its input
-    link.symlink_to(library)
-    output = scratch / "notes.txt"
-    split = measure([OBJDUMP, "--offloading", link], output)
-    notes = measure([READELF, "--notes", *sorted(scratch.glob("*amdgcn*"))], output)
-    with output.open("rb") as lines:
-        kernels = sum(b".kernarg_segment_size:" in line for line in lines)
-    return Cost(
-        split.wall + notes.wall, split.cpu + notes.cpu, max(split.peak_megabytes, notes.peak_megabytes)
-    ), kernels
-
-
-def best_of(repeats: int, run: Callable[[Path], Result]) -> Result:
-    results = []
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            results.append(run(Path(scratch)))
-    return min(results)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeat", type=int, default=3, help="runs of each tool; the quickest is shown")
-    repeats = parser.parse_args().repeat
-    if not (shutil.which(OBJDUMP) and shutil.which(READELF)):
-        sys.exit("this benchmark needs llvm-22: apt-get install llvm-22")
-    library = fetch_library()
-    runs: dict[str, Callable[[Path], Result]] = {
-        "`llvm-objdump --offloading`, then `llvm-readelf --notes`": partial(with_llvm, library),
-        "`interpose inspect`": partial(with_interpose, library, []),
-        f"`interpose inspect --target {TARGET}`": partial(with_interpose, library, ["--target", TARGET]),
-    }
-    results = {name: best_of(repeats, run) for name, run in runs.items()}
-    baseline, _ = next(iter(results.values()))
-    print("| Command | Kernels | Wall s | CPU s | Share of LLVM's wall time | Of its CPU time | Peak MB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    for name, (cost, kernels) in results.items():
-        print(
-            f"| {name} | {kernels:,} | {cost.wall:.2f} | {cost.cpu:.2f} "
-            f"| {cost.wall / baseline.wall:.1%} | {cost.cpu / baseline.cpu:.1%} | {cost.peak_megabytes:,.0f} |"
-        )
-
-
-if __name__ == "__main__":
-    main()
+def _with_llvm(folder: Path) -> Cost:
+    link = folder / "library.so"  # objdump writes the code objects beside its input
+    link.symlink_to(rocsparse())
+    split, _ = timed([tool("llvm-objdump-22"), "--offloading", link], folder)
+    notes, output = timed([tool("llvm-readelf-22"), "--notes", *sorted(folder.glob("*amdgcn*"))], folder)
+    expect("kernels that LLVM listed", count_lines(output, b".kernarg_segment_size:"), _KERNELS)
+    return Cost(split.seconds + notes.seconds, max(split.peak_bytes, notes.peak_bytes))
