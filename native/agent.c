@@ -1,7 +1,9 @@
 #include "agent.h"
 
 #include "allocations.h"
+#include "callers.h"
 #include "code.h"
+#include "devices.h"
 #include "files.h"
 #include "launch.h"
 #include "log.h"
@@ -88,7 +90,7 @@ static python_object *visit_python(struct thread *thread, struct python_call cal
     if (may_use_python(thread)) {
         int cancellation;
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-        python_call(thread, &call);
+        marked_python_call(thread, &call);
         pthread_setcancelstate(cancellation, NULL);
     }
     leave(thread);
@@ -128,6 +130,8 @@ static void start_interpreter(struct thread *thread) {
         .find_code = find_code,
         .host_variable = host_variable,
         .forget_plans = forget_plans,
+        .find_callers = find_callers,
+        .has_peer_access = has_peer_access,
     };
     visitors++;
     thread->in_python = true;

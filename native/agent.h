@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 struct binary;
+struct callers;
 struct errand;
 struct plan;
 struct source;
@@ -47,6 +48,8 @@ struct agent {
     void (*find_code)(const struct call *call, struct visit *visit);
     const void *(*host_variable)(const struct binary *binary, const char *name);
     void (*forget_plans)(void);
+    void (*find_callers)(struct callers *callers);
+    bool (*has_peer_access)(uint32_t device, uint32_t peer);
 
     // Set by Python. A function that returns a callable wants it called after the real call.
     python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;

@@ -27,6 +27,21 @@ word on_reset(struct thread *thread, struct call *call) {
     return on_device_change(thread, call);
 }
 
+enum { MOST_DEVICES = 64 };
+static _Atomic uint64_t peers[MOST_DEVICES];
+
+// Whatever the result: it is an error to enable what some unseen call has enabled already.
+word on_enable_peer(struct thread *thread, struct call *call) {
+    uint32_t device = (uint32_t)current_device(thread, call->entry->runtime);
+    if (device < MOST_DEVICES && call->count < MOST_DEVICES)
+        peers[device] |= UINT64_C(1) << call->count;
+    return forward(thread, call);
+}
+
+bool has_peer_access(uint32_t device, uint32_t peer) {
+    return device < MOST_DEVICES && peer < MOST_DEVICES && peers[device] >> peer & 1;
+}
+
 struct hsa_event {
     uint32_t type;
     uint64_t agent, address;

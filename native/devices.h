@@ -12,3 +12,5 @@ static inline int current_device(struct thread *thread, enum runtime runtime) {
 
 // Once the runtime has started.
 void watch_for_faults(enum runtime runtime);
+// Whether the application has ever let `device` reach the memory of `peer`.
+bool has_peer_access(uint32_t device, uint32_t peer);

@@ -55,6 +55,20 @@ static python_object *call_hooks(struct thread *thread, python_object *function,
     return agent_visit_rarely(thread, function, visit, NULL);
 }
 
+// Guard zones must not be the reason that an allocation fails.
+static word allocate_with_guards(struct thread *thread, struct call *call, uint32_t *guard) {
+    call->size += 2 * (uint64_t)*guard;
+    word result = forward(thread, call);
+    call->size -= 2 * (uint64_t)*guard;
+    if (status_of(result) == 0 || !*guard)
+        return result;
+    *guard = 0;
+    __auto_type clear_error = call->entry->runtime == HIP ? RUNTIME_FUNCTION(hipGetLastError) : NULL;
+    if (clear_error)
+        clear_error(0, 0, 0, 0, 0, 0);
+    return forward(thread, call);
+}
+
 word on_allocate(struct thread *thread, struct call *call) {
     if (!agent_ready(thread))
         return forward(thread, call);
@@ -62,9 +76,7 @@ word on_allocate(struct thread *thread, struct call *call) {
     struct allocation_record *allocation = &visit.allocation;
     python_object *resume = call_hooks(thread, agent.allocate, &visit);
 
-    call->size += 2 * (uint64_t)allocation->guard;
-    word result = forward(thread, call);
-    call->size -= 2 * (uint64_t)allocation->guard;
+    word result = allocate_with_guards(thread, call, &allocation->guard);
     if ((visit.status = status_of(result)) == 0) {
         if (allocation->guard)
             *call->out = (char *)*call->out + allocation->guard;

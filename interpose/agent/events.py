@@ -163,7 +163,7 @@ class LiveEvent(Event):
     def stack(self) -> tuple[Frame, ...]:
         from interpose.agent.stack import frames
 
-        return frames(self._adapter.here, self._visit.call.contents.caller)
+        return frames(self._process.shim, self._visit.call.contents.caller)
 
     @property
     def folder(self) -> Path:

@@ -27,6 +27,9 @@ class LiveMemory(Memory):
         extent = device.address_range(address) if 0 < address < 1 << 64 else None
         return Allocation(0, *extent, "device", device.number) if extent else None
 
+    def has_peer_access(self, device: int, peer: int) -> bool:
+        return bool(self._shim.agent.has_peer_access(device, peer))
+
     def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
         found: list[tuple[int, int, Allocation]] = []
         total = len(data) // 8

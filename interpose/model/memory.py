@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -48,6 +47,10 @@ class Memory(ABC):
     @abstractmethod
     def ask_runtime(self, address: int) -> Allocation | None:
         """The runtime's own answer to `find`. It also knows device variables and imported memory, but is slower."""
+
+    @abstractmethod
+    def has_peer_access(self, device: int, peer: int) -> bool:
+        """Whether the application has ever asked to let kernels on `device` use the memory of `peer`."""
 
     @abstractmethod
     def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
@@ -107,9 +110,7 @@ class Buffer:
 
         if dtype is None and self.dtype is None:
             raise InputError("this buffer's dtype is unknown: pass one, as in array('float32')")
-        dtype = self.dtype if dtype is None else dtype
-        is_name = isinstance(dtype, str) and not re.fullmatch(r"[<=>|].*|[fiu][24]|.*,.*", dtype)
-        element = dtypes.numpy_dtype(dtype) if is_name else numpy.dtype(dtype)
+        element = dtypes.array_type(self.dtype if dtype is None else dtype)
         count = self.window // element.itemsize if count is None else count
         flat: NDArray[Any] = numpy.frombuffer(self.read(0, count * element.itemsize), element)
         return flat.reshape(self.shape) if self.shape and numpy.prod(self.shape) == count else flat

@@ -103,6 +103,15 @@ class Errand(ctypes.Structure):
     )
 
 
+class Callers(ctypes.Structure):
+    _fields_ = (
+        ("python_thread", c_uint64),
+        ("python_version", c_char_p),
+        ("count", c_uint64),
+        ("addresses", c_uint64 * 64),
+    )
+
+
 class Agent(ctypes.Structure):
     # CFUNCTYPE lets go of the GIL, which whatever may wait for the loader or a device must.
     _fields_ = (
@@ -119,6 +128,8 @@ class Agent(ctypes.Structure):
         ("find_code", PYFUNCTYPE(None, POINTER(Call), POINTER(Visit))),
         ("host_variable", PYFUNCTYPE(c_uint64, POINTER(NativeBinary), c_char_p)),
         ("forget_plans", PYFUNCTYPE(None)),
+        ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
+        ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
         *_fields(py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free"),
         *_fields(c_uint32, "trace storage_failed"),
         ("folder", ctypes.c_char * 4096),
