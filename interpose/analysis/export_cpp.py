@@ -12,7 +12,7 @@ from interpose.binaries import Image
 from interpose.binaries.description import MAGIC_CUBE, MAGIC_VECTOR
 from interpose.model.record import HAS_TILING
 from interpose.model.slots import WORD
-from interpose.runtimes.cann.replaying import magic_for
+from interpose.runtimes.cann.registering import magic_for
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.manifest import Manifest
 from interpose.store.naming import buffer_names

@@ -11,7 +11,7 @@ from interpose.analysis.export import Export
 from interpose.errors import InputError
 from interpose.model import dtypes
 from interpose.model.memory import CHUNK_SIZE
-from interpose.runtimes.cann.replaying import magic_for
+from interpose.runtimes.cann.registering import magic_for
 from interpose.store import launcher_files
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.launcher_files import Input

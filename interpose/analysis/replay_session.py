@@ -19,10 +19,10 @@ from interpose.errors import InputError
 from interpose.model.memory import CHUNK_SIZE
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD
+from interpose.runtimes import library
 from interpose.runtimes.cann.replaying import CannReplayer
 from interpose.runtimes.device import CallFailed, TimedOut
 from interpose.runtimes.hip.replaying import HipReplayer
-from interpose.runtimes.library import Library
 from interpose.runtimes.replaying import Replayer
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.manifest import Pointer
@@ -56,7 +56,7 @@ class Session:
         manifest = self._manifest
         binary = binaries.parse(self._plan.code.read_bytes(), self._plan.code) if self._plan.code else None
         replayer_class = HipReplayer if manifest.runtime == "hip" else CannReplayer
-        self._replayer: Replayer = replayer_class(reproducer.request(manifest), Library(manifest.runtime))
+        self._replayer: Replayer = replayer_class(reproducer.request(manifest), library.load(manifest.runtime))
         self._device = self._replayer.device
         image = self._choose_image(binary)
         self._replayer.load(image)

@@ -8,7 +8,7 @@ from interpose.binaries.code import Parameter
 from interpose.binaries.span import MAX_ENTRIES, MAX_METADATA_SIZE, Span
 
 MAGIC_MIX, MAGIC_VECTOR, MAGIC_CUBE = 0x43554245, 0x41415246, 0x41494343
-_MAGICS = {
+MAGICS = {
     "RT_DEV_BINARY_MAGIC_ELF": MAGIC_MIX,
     "RT_DEV_BINARY_MAGIC_ELF_AIVEC": MAGIC_VECTOR,
     "RT_DEV_BINARY_MAGIC_ELF_AICUBE": MAGIC_CUBE,
@@ -60,7 +60,7 @@ def read_description(span: Span) -> Description:
         workspaces = int((document.get("workspace") or {}).get("num", 0))
         span.limit(0, "a kernel's parameter count", len(tensors) + abs(workspaces), MAX_ENTRIES)
         return Description(
-            magic=_MAGICS.get(document.get("magic")),
+            magic=MAGICS.get(document.get("magic")),
             cross_core_sync=document.get("intercoreSync") == 1,
             tensors=tuple(tensors),
             workspaces=workspaces,

@@ -18,15 +18,12 @@ from interpose.agent.handoff import variables
 from interpose.agent.installation import libpython, shim_path
 from interpose.config import Config
 from interpose.errors import InputError
+from interpose.runtimes.library import HOW_TO_GET, candidates
 from interpose.store.run_process import read_invocation
 from interpose.text import printable
 
 MISSING = 1
 _PROBE_SECONDS = 60
-_NOT_FOUND = {
-    "hip": "not found; install ROCm, or put the folder of libamdhip64.so on LD_LIBRARY_PATH",
-    "cann": "not found; install the CANN toolkit and source its set_env.sh",
-}
 _DEVICE_FILES = {"hip": "/dev/kfd", "cann": "/dev/davinci_manager"}
 
 
@@ -40,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         "python": {"path": sys.executable, "version": platform.python_version()},
         "shim": _located(shim_path),
         "libpython": _located(libpython),
-        "runtimes": {runtime: _find_runtime(runtime) for runtime in _NOT_FOUND},
+        "runtimes": {runtime: _find_runtime(runtime) for runtime in HOW_TO_GET},
     }
     installed = not (report["shim"]["problem"] or report["libpython"]["problem"])
     usable = [(runtime, found["library"]) for runtime, found in report["runtimes"].items() if not found["problem"]]
@@ -60,21 +57,9 @@ def _located(find: Callable[[], Path]) -> dict[str, str | None]:
         return {"path": None, "problem": str(error)}
 
 
-def _candidates(runtime: str) -> list[str]:
-    """Names for the loader to search, then the usual places that it does not search."""
-    if runtime == "hip":
-        names = ["libamdhip64.so", *(f"libamdhip64.so.{major}" for major in (7, 6, 5))]
-        folders = [Path(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib")]
-        folders += [Path(entry, package, "lib") for entry in sys.path for package in ("torch", "_rocm_sdk_core")]
-    else:
-        names = ["libruntime.so"]
-        folders = [Path(os.environ.get("ASCEND_HOME_PATH") or "/usr/local/Ascend/ascend-toolkit/latest", "lib64")]
-    return names + [str(folder / name) for folder in folders for name in names if os.path.exists(folder / name)]
-
-
 def _find_runtime(runtime: str) -> dict[str, Any]:
     found: dict[str, Any] = {"library": None, "version": None, "devices": [], "problem": None}
-    for name in _candidates(runtime):
+    for name in candidates(runtime):
         answer, _ = _probe(runtime, name, os.environ)
         if answer.get("problem", "").startswith(f"{name}: cannot open shared object file"):
             continue
@@ -82,7 +67,7 @@ def _find_runtime(runtime: str) -> dict[str, Any]:
         if found["problem"] and not found["devices"]:
             found["problem"] += _driver_advice(_DEVICE_FILES[runtime])
         return found
-    return {**found, "problem": _NOT_FOUND[runtime]}
+    return {**found, "problem": f"not found; {HOW_TO_GET[runtime]}"}
 
 
 def _driver_advice(device_file: str) -> str:

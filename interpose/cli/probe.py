@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from interpose.errors import Unavailable
+from interpose.errors import Error, Unavailable
 from interpose.runtimes.cann.device import CannDevice
-from interpose.runtimes.device import as_word
 from interpose.runtimes.hip.device import HipDevice
+from interpose.runtimes.library import Library
 
 # The device's class, then the calls that count devices, select one and give the runtime's version.
 _RUNTIMES = {
@@ -19,20 +19,9 @@ _RUNTIMES = {
 }
 
 
-class _Library:
-    def __init__(self, name: str) -> None:
-        self._library = ctypes.CDLL(name)
-
-    def has(self, name: str) -> bool:
-        return hasattr(self._library, name)
-
-    def __call__(self, name: str, *arguments: Any) -> int:
-        return int(getattr(self._library, name)(*(ctypes.c_uint64(as_word(argument)) for argument in arguments)))
-
-
 def probe(runtime: str, name: str, answer: dict[str, Any]) -> None:
     device_class, count_call, select_call, version_call = _RUNTIMES[runtime]
-    call = _Library(name)
+    call = Library(name)
     if not call.has(count_call):
         raise OSError(f"it has no {count_call}, so it is some other library of that name")
     mapped = (line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines())
@@ -56,7 +45,7 @@ if __name__ == "__main__":
     result: dict[str, Any] = {}
     try:
         probe(sys.argv[1], sys.argv[2], result)
-    except (OSError, Unavailable) as error:
+    except (OSError, Error) as error:
         result["problem"] = str(error)
     with output:
         json.dump(result, output)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
+import math
 import struct
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING, NamedTuple
 
+from interpose.binaries import description
 from interpose.model.record import HAS_TILING, ArgumentBlock
 from interpose.model.slots import WORD, Slot
-from interpose.runtimes.cann.abi import MAGICS
-from interpose.runtimes.cann.replaying import magic_for
+from interpose.runtimes.cann.registering import magic_for
 from interpose.store.contents import Read
 from interpose.store.dump_folder import DumpFolder, file_inside
 from interpose.store.manifest import Hex, Manifest, Pointer, Region, Tiling
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 CONFIG = "kernel_config.bin"
 TILING = "input_tiling.bin"
+MAGICS = {name: magic for name, magic in description.MAGICS.items() if "AICPU" not in name}
 _EMPTY = "n"
 _WORKSPACE_EXTRA = 16 << 20
 _MADE_UP_SPACING = 1 << 40
@@ -97,7 +99,7 @@ def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) 
     """Every value is a string, and a key that the launcher does not know can make it reorder the arguments."""
     config = {
         "bin_path": manifest.code,
-        "block_dim": str(manifest.grid[0]),
+        "block_dim": str(math.prod(manifest.grid)),
         "device_id": str(manifest.device),
         "ffts": "Y" if any(slot.kind == "ffts" for slot in manifest.parameters) else "N",
         "input_path": ";".join(entry.file if entry.size else _EMPTY for entry in inputs) or _EMPTY,

@@ -80,7 +80,8 @@ class CannEditor(Editor):
         size = code.argument_size if code else None
         if size is None or size == offset + WORD:
             return
-        advice = "it cannot read it" if size <= offset else f"if it is built to read it, set offset = {size - WORD}"
+        may_read = size > offset or any(slot.kind == "overflow" and slot.end == size for slot in edits.slots)
+        advice = f"if it is built to read it, set offset = {size - WORD}" if may_read else "it cannot read it"
         self.context.warn(f"the pointer is at offset {offset}, but the kernel declares {size} argument bytes: {advice}")
 
     def replace(self, image: Image) -> Replacement:

@@ -7,8 +7,9 @@ import struct
 from typing import TYPE_CHECKING
 
 from interpose.model.record import HAS_TILING, ArgumentBlock
-from interpose.runtimes.cann.abi import MAGICS, ArgsEx, DevBinary
+from interpose.runtimes.cann.abi import ArgsEx, DevBinary
 from interpose.runtimes.cann.device import CannDevice
+from interpose.runtimes.cann.registering import magic_for
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.replaying import Replayer, Request
 
@@ -16,14 +17,6 @@ if TYPE_CHECKING:
     from interpose.binaries import Image
 
 _BLOCK = 32
-_MAGIC_OF_TYPE = {"aiv": "RT_DEV_BINARY_MAGIC_ELF_AIVEC", "aic": "RT_DEV_BINARY_MAGIC_ELF_AICUBE"}
-
-
-def magic_for(image: Image | None, symbol: str, recorded: int | None) -> int:
-    """What to register an image with: what the application used or, failing that, what suits the kernel."""
-    kernel = image.kernel(symbol) if image else None
-    guessed = MAGICS[_MAGIC_OF_TYPE.get((kernel and kernel.kernel_type) or "", "RT_DEV_BINARY_MAGIC_ELF")]
-    return recorded or (image.magic if image else None) or guessed
 
 
 class CannReplayer(Replayer):
