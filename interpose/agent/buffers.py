@@ -36,6 +36,10 @@ class Buffers:
             return (self._direct(slot, address, allocation),) if allocation else ()
         start = slot.offset + -slot.offset % WORD
         found = self._memory.pointers(block.data[start : slot.end])
+        if slot.layout and not slot.is_pointer:
+            from interpose.model.layouts import may_hold_address
+
+            found = [each for each in found if may_hold_address(slot.layout, start + each[0] - slot.offset)]
         typed = slot if slot.dtype_source == "configuration" else Slot(0, 0)
         return tuple(self._buffer(typed, start + offset, address, allocation) for offset, address, allocation in found)
 

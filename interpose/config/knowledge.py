@@ -48,7 +48,7 @@ class Knowledge:
         return tuple(refined)
 
     def _tables_for(self, position: int, name: str | None) -> list[tuple[KernelEntry, ArgumentEntry]]:
-        keys: list[str | int] = [position] if name is None else [name, position]
+        keys: list[str | int] = [name or f"arg{position}", position]  # as reports print it
         return [(entry, entry.args[key]) for entry in self._entries for key in keys if key in entry.args]
 
     def _with_signature(self, slots: Sequence[Slot], declared: Sequence[Declared], runtime: str) -> Sequence[Slot]:

@@ -44,6 +44,8 @@ _KINDS = {
     "float8_e5m2fnuz": _Kind(1, None, "e5m2fnuz fp8_e5m2fnuz fp8e5b16", "__hip_fp8_e5m2_fnuz, Float8_e5m2fnuz"),
     "float8_e8m0fnu": _Kind(1, None, "e8m0 fp8_e8m0", "Float8_e8m0fnu, fp8_e8m0_t"),
 }
+#: Programs keep addresses in wide integers and in raw bytes.
+ADDRESS_HOLDERS = ("uint64", "int64", "uint8", "int8")
 C_NAMES = {c_name: name for name, kind in _KINDS.items() for c_name in kind.c_names.split(", ") if c_name}
 _SPELLINGS = {
     **{c_name.lower(): name for c_name, name in C_NAMES.items()},
@@ -92,6 +94,14 @@ def numpy_dtype(name: str) -> "numpy.dtype[Any]":
 
     extended: numpy.dtype[Any] = numpy.dtype(getattr(ml_dtypes, name))
     return extended
+
+
+def array_type(dtype: Any) -> "numpy.dtype[Any]":
+    """The type that a user means by one of our names, or by anything numpy takes."""
+    import numpy
+
+    is_name = isinstance(dtype, str) and not re.fullmatch(r"[<=>|].*|[fiu][24]|.*,.*", dtype)
+    return numpy_dtype(dtype) if is_name else numpy.dtype(dtype)
 
 
 def of_c_type(c_type: str) -> str | None:

@@ -87,6 +87,18 @@ def size_of(element: str | Layout) -> int:
     return element.size if isinstance(element, Layout) else dtypes.item_size(element)
 
 
+def may_hold_address(layout: Layout, offset: int) -> bool:
+    """Whether the 8 bytes at an offset are one value or raw storage, and not small fields and their padding."""
+    for field in layout.fields:
+        if field.offset <= offset and offset + 8 <= field.offset + field.size:
+            if isinstance(field.element, Layout):
+                if may_hold_address(field.element, (offset - field.offset) % field.element.size):
+                    return True
+            elif field.is_pointer or field.element in dtypes.ADDRESS_HOLDERS:
+                return True
+    return False
+
+
 def _value(field: Field, shape: Sequence[int], data: bytes, start: int) -> Any:
     element = field.element
     if start >= len(data):

@@ -43,7 +43,8 @@ class HipDevice(Device):
         start, size = ctypes.c_uint64(), ctypes.c_uint64()
         if self.call("hipMemGetAddressRange", start, size, address) or size.value == _UNKNOWN_SIZE:
             return None
-        return start.value, size.value
+        # For registered host memory the start is 0.
+        return (start.value, size.value) if 0 <= address - start.value < size.value else None
 
     def read(self, address: int, into: bytearray) -> None:
         self._copy(into, address, len(into))
