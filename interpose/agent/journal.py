@@ -14,6 +14,7 @@ from interpose.store.process_writer import ProcessFolder
 from interpose.text import printable
 
 _FINDINGS_PRINTED = 50
+_FRAMES_PRINTED = 3
 _FINDINGS_KEPT = 10_000
 _MOST_WARNINGS = 200
 _SECONDS_BETWEEN_COUNTS = 1.0
@@ -85,7 +86,10 @@ class Journal:
     def finding(self, heading: str, **fields: Any) -> None:
         self._findings += 1
         if self._findings <= _FINDINGS_PRINTED:
-            say(f"{heading}: {fields['message']}", self._rank)
+            from interpose.model.frames import telling
+
+            callers = [f"from {place}" for place in telling(fields["stack"], _FRAMES_PRINTED)]
+            say("\n  ".join([*f"{heading}: {fields['message']}".split("\n"), *callers]), self._rank)
         elif self._findings == _FINDINGS_PRINTED + 1:
             say("further findings are recorded without being printed", self._rank)
         if self._findings <= _FINDINGS_KEPT:

@@ -34,11 +34,7 @@ def summarize(path: Path, processes: Sequence[Process]) -> dict[str, Any]:
         "kernels": _kernels(launches.values()),
         "refused": refused,
         "dumps": [dump for process in processes for dump in _dumps(process)],
-        "findings": [
-            {**process.identity, **{key: event[key] for key in ("launch", "kernel", "hook", "message", "stack")}}
-            for process in processes
-            for event in process.events["finding"]
-        ],
+        "findings": [finding for process in processes for finding in _findings(process)],
         "warnings": list(dict.fromkeys(warnings + [problem for process in processes for problem in process.damage()])),
         "counts": dict(counts),
         "unmatched": _unmatched_hooks(processes),
@@ -106,6 +102,19 @@ def _kernels(counters: Iterable[Counter[StoredKernel]]) -> list[dict[str, Any]]:
             }
             rows.setdefault((kernel.symbol, kernel.code_hash, key), row)["launches"] += count
     return sorted(rows.values(), key=lambda row: -row["launches"])
+
+
+def _findings(process: Process) -> list[dict[str, Any]]:
+    labels = {kernel.symbol: kernel.label for kernel in process.kernels.values()}
+    return [
+        {
+            **process.identity,
+            **{key: event[key] for key in ("launch", "kernel", "hook", "message")},
+            "name": labels.get(event["kernel"], event["kernel"]),
+            "stack": event["stack"] or [],
+        }
+        for event in process.events["finding"]
+    ]
 
 
 def _dumps(process: Process) -> list[dict[str, Any]]:

@@ -1,19 +1,21 @@
 """A run's summary as lines of text."""
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from interpose.analysis.summary import unmatched_sentence
+from interpose.model.frames import shortest, telling
 from interpose.text import counted, printable
 
 _BRIEF_ROWS = 5
 _FULL_ROWS = 100
+FRAMES_SHOWN = 5
 
 
 def render(report: dict[str, Any], *, brief: bool = False) -> list[str]:
-    """The brief form follows an application's own output, so it keeps to a few lines of each kind."""
+    """The brief form follows an application's own output, so it keeps to a few lines of each kind, and only
+    counts the findings and warnings that were printed as they came."""
     limit = _BRIEF_ROWS if brief else _FULL_ROWS
     rest = f"interpose show {'' if brief else '--json '}{shortest(report['path'])}"
 
@@ -30,24 +32,18 @@ def render(report: dict[str, Any], *, brief: bool = False) -> list[str]:
     lines += some([[f"code not read for {kernel['name']}: {kernel['problem']}"] for kernel in unread], "kernel")
     lines += some([_refusal(launch) for launch in report["refused"]], "refused launch")
     lines += some([_dump(dump) for dump in report["dumps"]], "dump")
-    if report["findings"]:
-        lines.append(f"{counted(len(report['findings']), 'finding')}:")
-        lines += some([_finding(finding) for finding in report["findings"][:limit]], "finding")
-        if report["findings"][limit:]:
-            lines.append(f"  ... and {len(report['findings']) - limit:,} more: {rest}")
-    lines += some([_warning(warning, brief) for warning in report["warnings"]], "warning")
+    if not brief:
+        lines += some([_finding(finding) for finding in report["findings"]], "finding")
+        lines += some([_paragraph(f"warning: {warning}") for warning in report["warnings"]], "warning")
     lines += (f"{name}: {count:,}" for name, count in report["counts"].items() if count)
     # Inside a launcher, each rank's `run` sees only itself, and most are not the selected one.
     alone_in_job = brief and len({process["rank"] for process in report["processes"]} - {None}) == 1
     for entry in report["unmatched"] if report["kernels"] else ():
         if entry["pattern"] is not None or not alone_in_job:
             lines.append(unmatched_sentence(f"hook {entry['hook']}:", entry))
+    if brief and (totals := _totals(report)):
+        lines.append(f"{totals}; to list again: {rest}")
     return [printable(line) for line in lines]
-
-
-def shortest(path: str) -> str:
-    """A path below the working directory, without that directory."""
-    return path.removeprefix(os.getcwd().rstrip("/") + "/")
 
 
 def who(process: dict[str, Any]) -> str:
@@ -93,21 +89,26 @@ def _dump(dump: dict[str, Any]) -> list[str]:
     return [f"dump: {shortest(dump['path'])}", *(f"  left out: {sentence}" for sentence in dump["left_out"])]
 
 
-def _warning(message: str, brief: bool) -> list[str]:
-    """The application's output already has the whole of a traceback."""
-    first, *others = message.rstrip().split("\n")
-    return [f"warning: {first}", *(f"  {line}" for line in (others[-1:] if brief else others))]
+def _totals(report: dict[str, Any]) -> str:
+    totals = []
+    if findings := report["findings"]:
+        by_hook = Counter(finding["hook"] or "other" for finding in findings)
+        shares = ", ".join(f"{hook} {count:,}" if len(by_hook) > 1 else hook for hook, count in by_hook.items())
+        totals.append(f"{counted(len(findings), 'finding')} ({shares})")
+    if report["warnings"]:
+        totals.append(counted(len(report["warnings"]), "warning"))
+    return " and ".join(totals)
+
+
+def _paragraph(text: str) -> list[str]:
+    first, *others = text.rstrip().split("\n")
+    return [first, *(f"  {line}" for line in others)]
 
 
 def _finding(finding: dict[str, Any]) -> list[str]:
-    place = [f"rank {finding['rank']}"] * (finding["rank"] is not None)
-    place += [f"#{finding['launch']}"] * (finding["launch"] is not None)
-    place += filter(None, [finding["kernel"], finding["hook"] and f"[{finding['hook']}]"])
-    first, *others = finding["message"].split("\n")
-    lines = [f"  {' '.join(place)}: {first}" if place else f"  {first}", *(f"    {line}" for line in others)]
-    frames = finding["stack"] or []
-    # A line of Python says more than the native frames beneath it.
-    for frame in ([frame for frame in frames if frame.get("line") is not None] or frames)[:3]:
-        position = f":{frame['line']}" if frame.get("line") is not None else f"+{frame.get('offset') or 0:#x}"
-        lines.append(f"    from {shortest(frame['file'])}{position} {frame.get('function') or ''}".rstrip())
-    return lines
+    """As the process printed it."""
+    rank = "" if finding["rank"] is None else f"[rank {finding['rank']}] "
+    index, name = finding["launch"], finding["name"]
+    subject = index is not None and (f"launch #{index} of {name}" if name else f"graph launch #{index}")
+    text = ": ".join(filter(None, [finding["hook"], subject, finding["message"]]))
+    return [*_paragraph(rank + text), *(f"  from {place}" for place in telling(finding["stack"], FRAMES_SHOWN))]

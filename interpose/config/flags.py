@@ -45,6 +45,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     for name, (metavar, summary) in _HOOK_FLAGS.items():
         tag = partial(_tagged, name)
         hooks.add_argument(f"--{name}", dest="hook_flags", action="append", type=tag, metavar=metavar, help=summary)
+    hooks.add_argument("--dump-findings", action="store_true", help="dump each launch that a --check reports")
     selectors = parser.add_argument_group("selectors, applied to every hook given by a flag")
     for name, (placeholder, summary) in _SELECTOR_FLAGS.items():
         selectors.add_argument(f"--{name}", help=summary, **_takes(placeholder))
@@ -117,7 +118,13 @@ def _hooks(options: argparse.Namespace) -> tuple[HookEntry, ...]:
                 globs.update(dict.fromkeys(_parse_checks(value), ()))
             else:
                 globs[name] = globs.get(name, ()) + parse_globs(value)
-    return tuple(HookEntry(use, Selectors(**given, kernel=kernel or None), {}, folder) for use, kernel in globs.items())
+    if options.dump_findings and globs.keys().isdisjoint(CHECKS):
+        raise InputError("--dump-findings needs --check; in a [[hook]] table, write options = { dump = true }")
+    for_checks = dict.fromkeys(CHECKS, {"dump": True} if options.dump_findings else {})
+    return tuple(
+        HookEntry(use, Selectors(**given, kernel=kernel or None), for_checks.get(use, {}), folder)
+        for use, kernel in globs.items()
+    )
 
 
 def _parse_checks(text: str) -> list[str]:
