@@ -99,6 +99,22 @@ void allocations_remove(uint64_t address, uint64_t size) {
     unlock_tables();
 }
 
+void allocations_remove_on(uint8_t runtime, int device) {
+    lock_tables();
+    for (uint64_t address = table.lowest; address < table.highest;) {
+        // The search gives any node in a range, so narrow it down to the lowest.
+        const struct node *node = node_within(address, table.highest - address), *lower;
+        if (!node)
+            break;
+        while (node->start > address && (lower = node_within(address, node->start - address)))
+            node = lower;
+        address = node->end;
+        if (node->record->runtime == runtime && node->record->device == device)
+            remove_within(node->start, 1);
+    }
+    unlock_tables();
+}
+
 bool allocation_around(uint64_t address, struct allocation_record *found) {
     lock_tables();
     const struct node *node = node_within(address, 1);

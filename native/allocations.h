@@ -10,6 +10,8 @@
 void allocations_add(struct allocation_record *allocation);
 // Marks what starts at `address`, and anything else within `size`, as freed.
 void allocations_remove(uint64_t address, uint64_t size);
+// All but pinned memory, which belongs to no device.
+void allocations_remove_on(uint8_t runtime, int device);
 // With the tables locked.
 void allocations_forget(void);
 

@@ -35,13 +35,14 @@ enum form {
     FROM_FILE,
 
     // Changes to graphs, which Python keeps track of.
-    GRAPH_COPY = 1,
+    GRAPH_CLONE = 1,
+    GRAPH_INSTANTIATE,
     GRAPH_UPDATE,
     GRAPH_DESTROY,
-    GRAPH_ADD_CHILD,
+    GRAPH_SET_CHILD,
     GRAPH_REMOVE_NODE,
     GRAPH_ENABLE_NODE,
-    GRAPH_RENAME_NODE,
+    GRAPH_READ_NODE,
     GRAPH_BEGIN_GROUP,
     GRAPH_END_GROUP,
     GRAPH_BEGIN_UPDATE,
@@ -123,10 +124,12 @@ static inline void *stream_of(const struct call *call) {
 }
 
 handler on_load, on_unload, on_register_function, on_register_variable, on_get_function, on_alias_function;
+handler on_list_functions, on_alias_binary;
 handler on_launch, on_configured_launch, on_legacy_launch, on_launch_list, on_named_launch, on_kernel_node, on_any_node;
 handler on_configure_call, on_setup_argument, on_staged_launch, on_size_words, on_dfx_ring;
 handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_arguments_update, on_arguments_build;
 handler on_attributed_launch, on_arguments_reset, on_arguments_destroy;
-handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change;
+handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change, on_graph_release;
 handler on_allocate, on_allocation_node, on_free, on_address_range, on_upload;
+handler on_register_memory, on_unregister_memory, on_choose_device, on_freeing_reset;
 handler on_device_change, on_enable_peer, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;

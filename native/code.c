@@ -4,6 +4,7 @@
 #include "devices.h"
 #include "launch.h"
 #include "objects.h"
+#include "routes.h"
 #include "stack.h"
 
 #include <stdlib.h>
@@ -22,9 +23,10 @@ struct load_options {
     size_t count;
 };
 
-enum { LOAD_OPTION_MAGIC = 2, LARGEST_CANN_CODE = 1 << 30 };
+#define MAGIC_PLAIN_AICPU 0xabceed51
+enum { LOAD_OPTION_MAGIC = 2, LOAD_OPTION_CPU_MODE = 3, LARGEST_CANN_CODE = 1 << 30 };
 
-static struct map binaries, sources, cann_libraries;
+static struct map binaries, aliases, sources, cann_libraries;
 static _Atomic uint64_t binaries_made;
 // Holds the functions of binaries that we did not see load.
 static struct binary unknown_binary;
@@ -53,6 +55,17 @@ bool gave_cann_code(const void *address) {
     return gave;
 }
 
+static uint32_t magic_of_options(const struct load_options *list) {
+    uint32_t magic = 0;
+    for (size_t i = 0; list && list->options && i < list->count; i++) {
+        if (list->options[i].id == LOAD_OPTION_CPU_MODE)
+            return MAGIC_PLAIN_AICPU;
+        if (list->options[i].id == LOAD_OPTION_MAGIC)
+            magic = list->options[i].value[0];
+    }
+    return magic;
+}
+
 static void describe_binary(const struct call *call, struct binary *binary) {
     binary->id = ++binaries_made;
     binary->runtime = call->entry->runtime;
@@ -60,15 +73,13 @@ static void describe_binary(const struct call *call, struct binary *binary) {
     binary->origin = call->data ? call->data : call->caller;
     if (binary->form == FROM_FILE) {
         binary->path = call->name ? realpath(call->name, NULL) : NULL;
+        binary->magic = magic_of_options(call->details);
     } else if (binary->form == FROM_DESCRIPTOR && call->details) {
         const struct dev_binary *descriptor = call->details;
         binary->magic = descriptor->magic;
         copy_code(binary, descriptor->data, descriptor->size);
     } else if (binary->form == FROM_BYTES) {
-        const struct load_options *list = call->details;
-        for (size_t i = 0; list && list->options && i < list->count; i++)
-            if (list->options[i].id == LOAD_OPTION_MAGIC)
-                binary->magic = list->options[i].value[0];
+        binary->magic = magic_of_options(call->details);
         copy_code(binary, call->data, call->size);
     } else {
         binary->data = call->data;
@@ -92,6 +103,8 @@ static void drop_binary(struct thread *thread, struct binary *binary) {
     if (binary->seen_by_python && binary->form != FAT_BINARY && agent_is_open)
         agent_visit_rarely(thread, agent.unload, &(struct visit){.binary = binary}, NULL);
     lock_tables();
+    if (binary->alias && map_get(&aliases, binary->alias, 0) == binary)
+        map_remove(&aliases, binary->alias, 0);
     drop_sources(binary->sources);
     drop_sources(binary->variables);
     unlock_tables();
@@ -125,7 +138,9 @@ word on_load(struct thread *thread, struct call *call) {
     if (binary->form == FROM_POINTER)
         binary->data = NULL;
 
+    thread->loading = binary;
     word result = forward(thread, call);
+    thread->loading = NULL;
     visit.status = status_of(result);
     agent_resume(thread, resume, &visit);
     binary->handle = binary->form == FAT_BINARY ? (void *)result : status_of(result) == 0 ? *call->out : NULL;
@@ -187,10 +202,11 @@ static void add_source(const struct source *model) {
 }
 
 static struct source source_of(const struct call *call, const void *handle) {
+    struct binary *binary = map_get(&binaries, call->handle, 0);
     return (struct source){.name = call->name && *call->name ? call->name : NULL,
                            .key = call->key,
                            .by_key = (call->entry->form & BY_KEY) != 0,
-                           .binary = map_get(&binaries, call->handle, 0),
+                           .binary = binary ? binary : map_get(&aliases, call->handle, 0),
                            .handle = handle};
 }
 
@@ -230,6 +246,34 @@ word on_get_function(struct thread *thread, struct call *call) {
     return result;
 }
 
+word on_list_functions(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    __auto_type get_count = RUNTIME_FUNCTION(hipLibraryGetKernelCount);
+    __auto_type get_name = RUNTIME_FUNCTION(hipKernelGetName);
+    uint32_t count = 0;
+    if (status_of(result) == 0 && get_count && get_name)
+        get_count((word)&count, (word)call->handle, 0, 0, 0, 0);
+    for (size_t i = 0; i < count && i < call->count; i++) {
+        if (get_name((word)&call->name, (word)call->out[i], 0, 0, 0, 0) != 0)
+            break;
+        lock_tables();
+        struct source source = source_of(call, call->out[i]);
+        add_source(&source);
+        unlock_tables();
+    }
+    return result;
+}
+
+word on_alias_binary(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    lock_tables();
+    struct binary *binary = map_get(&binaries, call->handle, 0);
+    if (binary && status_of(result) == 0 && !binary->alias && map_put(&aliases, *call->out, 0, binary))
+        binary->alias = *call->out;
+    unlock_tables();
+    return result;
+}
+
 word on_alias_function(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     lock_tables();
@@ -258,6 +302,21 @@ void find_code(const struct call *call, struct visit *visit) {
         binary->seen_by_python = true;
     visit->binary = binary;
     unlock_tables();
+}
+
+void explain_hip_binaries(struct thread *thread) {
+    struct binary copy;
+    if (thread->loading)
+        agent_visit_rarely(thread, agent.lookup_failed, &(struct visit){.binary = thread->loading}, NULL);
+    for (size_t slot = 0, slots = 1; slot < slots; slot++) {
+        lock_tables();
+        slots = binaries.capacity;
+        const struct binary *binary = slot < slots ? binaries.slots[slot].value : NULL;
+        copy = binary ? *binary : (struct binary){0};
+        unlock_tables();
+        if (copy.runtime == HIP && copy.form == FAT_BINARY)
+            agent_visit_rarely(thread, agent.lookup_failed, &(struct visit){.binary = &copy}, NULL);
+    }
 }
 
 const void *host_variable(const struct binary *binary, const char *name) {

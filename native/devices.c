@@ -20,6 +20,21 @@ word on_device_change(struct thread *thread, struct call *call) {
     return forward(thread, call);
 }
 
+atomic_bool several_hip_devices;
+
+word on_choose_device(struct thread *thread, struct call *call) {
+    if ((int)call->unread[0] != 0) // every thread starts on device 0
+        several_hip_devices = true;
+    return on_device_change(thread, call);
+}
+
+int device_of_hip_stream(const void *stream, int current) {
+    enum { LAST_BUILT_IN_STREAM = 2 };
+    __auto_type ask = (word)stream > LAST_BUILT_IN_STREAM ? RUNTIME_FUNCTION(hipGetStreamDeviceId) : NULL;
+    int device = ask ? ask((word)stream, 0, 0, 0, 0, 0) : DEVICE_UNKNOWN;
+    return device < 0 ? current : device;
+}
+
 // Python lets go of what it holds on devices while that is still valid.
 word on_reset(struct thread *thread, struct call *call) {
     if (agent_is_open)

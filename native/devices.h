@@ -3,12 +3,18 @@
 
 #include "thread.h"
 
+#include <stdatomic.h>
+
 int ask_for_device(struct thread *thread, enum runtime runtime);
 
 // Call it only right before a launch or right after a successful call, where asking cannot change the last error.
 static inline int current_device(struct thread *thread, enum runtime runtime) {
     return thread->device[runtime] != DEVICE_UNKNOWN ? thread->device[runtime] : ask_for_device(thread, runtime);
 }
+
+// A HIP kernel runs on its stream's device, which need not be the current one once this is set.
+extern atomic_bool several_hip_devices;
+int device_of_hip_stream(const void *stream, int current);
 
 // Once the runtime has started.
 void watch_for_faults(enum runtime runtime);

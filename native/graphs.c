@@ -1,6 +1,7 @@
 #include "graphs.h"
 
 #include "agent.h"
+#include "devices.h"
 #include "routes.h"
 
 enum { HIP_CAPTURE_INVALIDATED = 901, HIP_LEGACY_STREAM = 1 };
@@ -17,12 +18,32 @@ word on_begin_capture(struct thread *thread, struct call *call) {
     return result;
 }
 
+static void report_change(struct thread *thread, struct call *call, int32_t status) {
+    if (!agent_ready(thread))
+        return;
+    struct visit visit = {.call = call, .status = status, .device = DEVICE_UNKNOWN};
+    if (call->entry->runtime == HIP && status == 0)
+        visit.device = current_device(thread, HIP);
+    agent_visit_rarely(thread, agent.graph_change, &visit, NULL);
+}
+
 static word tell_python(struct thread *thread, struct call *call, word result) {
-    bool changed = status_of(result) == 0 || call->entry->form == GRAPH_END_CAPTURE;
-    if (changed && call->entry->form && agent_ready(thread))
-        agent_visit_rarely(thread, agent.graph_change, &(struct visit){.call = call, .status = status_of(result)},
-                           NULL);
+    if (call->entry->form && (status_of(result) == 0 || call->entry->form == GRAPH_END_CAPTURE))
+        report_change(thread, call, status_of(result));
     return result;
+}
+
+// Before the real call: after it, another thread may already have been given the same handle.
+word on_graph_release(struct thread *thread, struct call *call) {
+    report_change(thread, call, 0);
+    return forward(thread, call);
+}
+
+void report_child_graph(struct thread *thread, const struct call *call, void *child) {
+    struct call as_child_call = *call;
+    as_child_call.entry = &entries[ID_hipGraphAddChildGraphNode];
+    as_child_call.data = child;
+    report_change(thread, &as_child_call, 0);
 }
 
 // After other errors the capture may go on. Counting too high only costs a question per launch.
@@ -64,16 +85,31 @@ word on_graph_change(struct thread *thread, struct call *call) {
     return tell_python(thread, call, result);
 }
 
+// Sets `call->handle` to the node that the stream's next one would follow, if there is just one.
+static bool is_hip_capturing(struct call *call) {
+    word stream = (word)stream_of(call), id, node_count = 0;
+    // The default streams cannot be captured, and asking about them during a capture is an error.
+    __auto_type ask = stream > HIP_LEGACY_STREAM ? RUNTIME_FUNCTION(hipStreamGetCaptureInfo_v2) : NULL;
+    int32_t state = 0;
+    void **nodes = NULL;
+    if (!ask || ask(stream, (word)&state, (word)&id, (word)&call->graph, (word)&nodes, (word)&node_count) != 0)
+        return false;
+    call->handle = nodes && node_count == 1 ? *nodes : NULL;
+    return state != 0;
+}
+
+bool find_captured_node(struct call *call) {
+    void *before = call->handle;
+    if (!is_hip_capturing(call) || call->handle == before)
+        call->handle = NULL;
+    return call->handle != NULL;
+}
+
 bool find_capturing_graph(struct call *call) {
+    if (call->entry->runtime == HIP)
+        return is_hip_capturing(call);
     word stream = (word)stream_of(call);
     int32_t state = 0;
-    if (call->entry->runtime == HIP) {
-        // The default streams cannot be captured, and asking about them during a capture is an error.
-        __auto_type ask = stream > HIP_LEGACY_STREAM ? RUNTIME_FUNCTION(hipStreamGetCaptureInfo_v2) : NULL;
-        word id, nodes, node_count;
-        return ask && ask(stream, (word)&state, (word)&id, (word)&call->graph, (word)&nodes, (word)&node_count) == 0 &&
-               state != 0;
-    }
     lock_tables();
     call->graph = map_get(&diverted_streams, call->stream, 0);
     bool capture_in_progress = (size_t)graphs_being_built > diverted_streams.count;

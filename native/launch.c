@@ -120,13 +120,7 @@ static bool is_wanted(struct plan *plan, uint64_t *ordinal) {
     return next_wanted != NEVER_WANTED && (*ordinal = plan->launches++) >= next_wanted;
 }
 
-void launch_begin(struct thread *thread, struct call *call, struct launch *launch) {
-    launch->record = NULL;
-    launch->resume = NULL;
-    launch->visit.skip = launch->visit.edited = false;
-    if (!agent_ready(thread))
-        return;
-    current_device(thread, call->entry->runtime);
+static void record_and_enter(struct thread *thread, struct call *call, struct launch *launch) {
     const char *name = "";
     struct plan *plan = find_plan(thread, call, &name);
     bool captured = launch->into_graph || (may_be_capturing() && find_capturing_graph(call));
@@ -155,12 +149,37 @@ void launch_begin(struct thread *thread, struct call *call, struct launch *launc
     thread->size_words = NULL;
 }
 
+void launch_begin(struct thread *thread, struct call *call, struct launch *launch) {
+    launch->record = NULL;
+    launch->resume = NULL;
+    launch->visit.skip = launch->visit.edited = false;
+    if (!agent_ready(thread))
+        return;
+    int current = current_device(thread, call->entry->runtime);
+    if (several_hip_devices && call->entry->runtime == HIP) {
+        thread->device[HIP] = device_of_hip_stream(call->stream, current);
+        record_and_enter(thread, call, launch);
+        thread->device[HIP] = current;
+    } else {
+        record_and_enter(thread, call, launch);
+    }
+}
+
 // The id by which CANN will name this task if it fails.
 static void note_task(struct launch_record *record) {
     __auto_type ask = RUNTIME_FUNCTION(rtGetTaskIdAndStreamID);
     uint32_t stream;
     if (ask && ask((word)&record->head.task, (word)&stream, 0, 0, 0, 0) == 0)
         record->task_stream = (uint16_t)stream;
+}
+
+static void confirm_capture(struct thread *thread, struct launch *launch) {
+    struct launch_record *record = launch->record;
+    bool on_hip_stream = entries[record->head.call].runtime == HIP && !launch->into_graph;
+    if (on_hip_stream && record->kernel && !launch->visit.skip && !find_captured_node(launch->visit.call)) {
+        record->head.flags &= ~LAUNCH_CAPTURED;
+        log_count(&thread->lane, record->kernel);
+    }
 }
 
 void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
@@ -170,6 +189,8 @@ void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
     record->head.status = status;
     if (entries[record->head.call].runtime == CANN && status == 0 && !launch->visit.skip)
         note_task(record);
+    if (record->head.flags & LAUNCH_CAPTURED && status == 0)
+        confirm_capture(thread, launch);
     if (launch->resume) {
         launch->visit.status = status;
         agent_resume(thread, launch->resume, &launch->visit);

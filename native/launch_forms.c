@@ -1,6 +1,8 @@
 // Launches whose description is not in their parameters. Each is unpacked into a plain one.
 #include "launch.h"
 
+#include "graphs.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -45,13 +47,14 @@ struct any_node {
     word reserved;
     union {
         struct kernel_node kernel;
+        void *child;
         char size[240];
     };
 };
 
 // rtKernelLaunchNames_t
 struct launch_names {
-    const char *library, *kernel;
+    const char *library, *function, *op;
 };
 
 struct staged_launch {
@@ -62,7 +65,7 @@ struct staged_launch {
     struct staged_launch *outer;
 };
 
-enum { KERNEL_NODE = 0, MOST_DEVICES = 64, LARGEST_STAGED_OFFSET = 1 << 20 };
+enum { KERNEL_NODE = 0, CHILD_NODE = 4, ALLOCATION_NODE = 10, MOST_DEVICES = 64, LARGEST_STAGED_OFFSET = 1 << 20 };
 
 #define COPY_GEOMETRY(to, from)                                                                                        \
     ((to)->grid = (from)->grid, (to)->block = (from)->block, (to)->shared_memory = (from)->shared_memory)
@@ -85,8 +88,8 @@ word on_legacy_launch(struct thread *thread, struct call *call) {
 
 // These have no handle, so the name's hash finds their plan.
 word on_named_launch(struct thread *thread, struct call *call) {
-    const char *given = call->name;
-    const char *name = call->details ? ((const struct launch_names *)call->details)->kernel : given;
+    const struct launch_names *names = call->details; // one function serves every operator of a library
+    const char *name = !names ? call->name : names->op ? names->op : names->function;
     struct call named = *call;
     named.name = name ? name : call->entry->name;
     named.function = (void *)call->entry;
@@ -127,10 +130,16 @@ word on_kernel_node(struct thread *thread, struct call *call) {
 
 word on_any_node(struct thread *thread, struct call *call) {
     const struct any_node *given = call->details;
-    if (!given || given->type != KERNEL_NODE)
-        return forward(thread, call);
-    struct any_node node = *given;
-    return launch_node(thread, call, &node.kernel, &node);
+    if (given && given->type == KERNEL_NODE) {
+        struct any_node node = *given;
+        return launch_node(thread, call, &node.kernel, &node);
+    }
+    word result = forward(thread, call);
+    if (status_of(result) == 0 && given->type == CHILD_NODE)
+        report_child_graph(thread, call, given->child);
+    if (status_of(result) == 0 && given->type == ALLOCATION_NODE)
+        record_allocation_node(thread, &given->kernel);
+    return result;
 }
 
 union listed_launch {

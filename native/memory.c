@@ -4,6 +4,7 @@
 #include "devices.h"
 #include "graphs.h"
 #include "routes.h"
+#include "worker.h"
 
 struct pitched_pointer {
     void *address;
@@ -18,17 +19,23 @@ struct allocation_node {
 
 enum { CANN_HOST_TO_DEVICE = 1 };
 
-static uint64_t allocated_size(const struct call *call, void *address) {
+// On the worker, since a failure would become the application's last error. These questions wait for nothing.
+static bool ask_hip(struct thread *thread, void *function, word first, word second, word third) {
+    const uint64_t a_year = UINT64_C(365) * 24 * 3600 * 1000000000;
+    struct errand errand = {function, {first, second, third}, HIP, current_device(thread, HIP), a_year, 0};
+    return function && run_errand(&errand) && status_of(errand.result) == 0;
+}
+
+static uint64_t allocated_size(struct thread *thread, const struct call *call, void *address) {
     uint32_t form = call->entry->form;
     if (form & SIZE_PITCHED)
         return *call->out_size * call->count;
     if (form & SIZE_3D)
         return ((const struct pitched_pointer *)call->out)->pitch * call->extent.height * call->extent.depth;
     if (form & SIZE_FROM_RUNTIME) {
-        __auto_type ask = RUNTIME_FUNCTION(hipMemGetAddressRange);
         word start, size;
-        bool known = ask && ask((word)&start, (word)&size, (word)address, 0, 0, 0) == 0 && size != SIZE_MAX;
-        return known ? start + size - (word)address : 0;
+        bool known = ask_hip(thread, RUNTIME_FUNCTION(hipMemGetAddressRange), (word)&start, (word)&size, (word)address);
+        return known && size != SIZE_MAX ? start + size - (word)address : 0;
     }
     return call->size;
 }
@@ -82,7 +89,7 @@ word on_allocate(struct thread *thread, struct call *call) {
             *call->out = (char *)*call->out + allocation->guard;
         void *address = call->out ? *call->out : call->data;
         allocation->address = (word)address;
-        allocation->size = address ? allocated_size(call, address) : 0;
+        allocation->size = address ? allocated_size(thread, call, address) : 0;
         record(thread, allocation);
         visit.device = allocation->device;
     }
@@ -90,16 +97,54 @@ word on_allocate(struct thread *thread, struct call *call) {
     return result;
 }
 
-word on_allocation_node(struct thread *thread, struct call *call) {
-    bool recording = agent_ready(thread);
-    word result = forward(thread, call);
-    if (recording && status_of(result) == 0) {
-        const struct allocation_node *node = call->details;
-        struct allocation_record allocation = describe(call);
-        allocation.address = (word)node->address;
-        allocation.size = node->size;
+void record_allocation_node(struct thread *thread, const void *parameters) {
+    const struct allocation_node *node = parameters;
+    struct allocation_record allocation = {
+        .address = (word)node->address, .size = node->size, .kind = MEMORY_DEVICE, .runtime = HIP};
+    if (agent_ready(thread))
         record(thread, &allocation);
-    }
+}
+
+word on_allocation_node(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) == 0)
+        record_allocation_node(thread, call->details);
+    return result;
+}
+
+// Kernels may reach registered memory at another address than the host does. Zero if they do not.
+static word second_address(struct thread *thread, const struct call *call) {
+    word address = 0, host = (word)call->data;
+    bool known = agent_is_open && ask_hip(thread, RUNTIME_FUNCTION(hipHostGetDevicePointer), (word)&address, host, 0);
+    return known && address != host ? address : 0;
+}
+
+word on_register_memory(struct thread *thread, struct call *call) {
+    word result = on_allocate(thread, call);
+    struct allocation_record allocation = describe(call);
+    if (status_of(result) == 0 && (allocation.address = second_address(thread, call)))
+        record(thread, &allocation);
+    return result;
+}
+
+word on_unregister_memory(struct thread *thread, struct call *call) {
+    struct allocation_record allocation;
+    word address = second_address(thread, call);
+    bool known = address && allocation_around(address, &allocation);
+    if (known)
+        allocations_remove(address, 0);
+    word result = on_free(thread, call);
+    if (known && status_of(result) != 0)
+        allocations_add(&allocation);
+    return result;
+}
+
+// HIP's reset frees all of the current device's memory.
+word on_freeing_reset(struct thread *thread, struct call *call) {
+    int device = current_device(thread, HIP);
+    word result = on_reset(thread, call);
+    if (status_of(result) == 0)
+        allocations_remove_on(HIP, device);
     return result;
 }
 

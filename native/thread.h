@@ -47,6 +47,7 @@ struct thread {
         const char *stack_bottom, *stack_top;
         struct worker *worker;
         struct staged_launch *staged;
+        const struct binary *loading; // while the runtime loads it
         const uint64_t *size_words, *dfx_words; // CANN: buffer sizes that come with the next launch
         uint64_t dfx_word_count, dfx_index;
     };

@@ -57,23 +57,28 @@ class Code:
             return None
         process.adapter("hip").note_load(visit)
 
-        def explain(_address: int = 0, _record: None = None) -> None:
-            with suppress(Error):
-                self._image(process, loaded, visit.device)
+        def explain(_address: int, _record: None) -> None:
+            if visit.status:
+                with suppress(Error):
+                    self._image(process, loaded, visit.device)
 
-        # HIP 5 aborts where later versions fail. It takes no compressed code, which we do not unpack without need.
-        with suppress(Error):
-            if loaded.binary.container == "bundle" and not loaded.binary.select(
-                process.adapter("hip").target(visit.device) or ""
-            ):
-                explain()
-        return lambda _address, _record: explain() if visit.status else None
+        # Asked now: after a failed load, the question would erase the application's last error.
+        process.adapter("hip").target(visit.device)
+        return explain
 
     def unload(self, visit: Visit) -> None:
         self._loaded.pop(visit.binary.contents.id, None)
 
     def lookup_failed(self, process: Process, visit: Visit) -> None:
-        loaded = self._find(process, visit.binary.contents)
+        """CANN has no kernel for a tiling key, or HIP 5 is aborting and this binary may be why."""
+        native = visit.binary.contents
+        if RUNTIMES[native.runtime] == "hip":
+            loaded = self._loaded.get(native.id) or Loaded(process, native)
+            with suppress(Error, OSError):
+                for target in process.adapter("hip").machine_targets():
+                    _warn_of_missing_target(process, loaded, target)
+            return
+        loaded = self._find(process, native)
         with suppress(Error):
             _by_key(process, loaded, self._image(process, loaded, visit.device), visit.call.contents.key)
 
@@ -114,11 +119,8 @@ class Code:
         target = adapter.target(device)
         if target not in loaded.images:
             binary = loaded.binary
-            if loaded.runtime == "hip" and target and not binary.select(target):
-                process.journal.warn(
-                    f"{loaded.label} has code for {', '.join(binary.targets) or 'no device'}, but this device is "
-                    f"{target}: build it with --offload-arch={target.partition(':')[0]}"
-                )
+            if loaded.runtime == "hip" and target:
+                _warn_of_missing_target(process, loaded, target)
             image = adapter.choose_image(binary, target)
             # Searching the operator packages takes a while, and only hooks read tensors' names.
             loaded.images[target] = binaries.find_description(image) if process.hooks["on_launch"] else image
@@ -135,6 +137,14 @@ class Code:
 
 def kernel_of(image: Image, code: KernelCode, library: str | None) -> Kernel:
     return Kernel(code.symbol, code.name, code.demangled, image.code_hash, library, None, image, code)
+
+
+def _warn_of_missing_target(process: Process, loaded: Loaded, target: str) -> None:
+    if not loaded.binary.select(target):
+        process.journal.warn(
+            f"{loaded.label} has code for {', '.join(loaded.binary.targets) or 'no device'}, but this device is "
+            f"{target}: build it with --offload-arch={target.partition(':')[0]}"
+        )
 
 
 def _unread(runtime: str, symbol: str, library: str | None, problem: str) -> Kernel:

@@ -20,7 +20,7 @@ from interpose.model.launch import Event, Frame, StreamEvent
 from interpose.model.memory import Memory
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import CallFailed, Device, TimedOut
-from interpose.runtimes.shim import Entry, Visit
+from interpose.runtimes.shim import PER_THREAD_STREAM, Entry, Visit
 
 Resume = Callable[[int, None], None]
 _TIMED_OUT = -1
@@ -55,7 +55,9 @@ class LiveEvent(Event):
     def resume(self, _address: int, _record: None) -> None:
         """The shim calls this after the real call."""
         try:
-            self._returned, self._waited = True, False
+            self._returned = True
+            if not self._visit.status:  # a call that failed left nothing new to wait for
+                self._waited = False
             self._status = None if self._visit.skip else self._visit.status
             self._hook = None
             self._before_resuming()
@@ -121,6 +123,9 @@ class LiveEvent(Event):
             raise Unavailable(str(self._waited))
         if self._waited:
             return
+        if self._status and stream == PER_THREAD_STREAM and self.runtime == "hip":
+            # Only this thread can reach its stream, and before HIP 7 any call of ours would erase its last error.
+            raise Unavailable("the call failed, and a wait for the per-thread stream would hide that error")
         queue = (device.number, stream)
         held = process.scratch.take_held(device, stream)
         try:

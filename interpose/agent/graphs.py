@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -29,22 +30,28 @@ class Member:
     leases: tuple[Lease, ...]
 
 
-@dataclass
+@dataclass(eq=False)
 class Graph:
-    nodes: dict[object, tuple[Member, ...]] = field(default_factory=dict)  # a child graph's node has several
+    nodes: dict[object, Member | Graph] = field(default_factory=dict)  # only those that hold kernels
+    handle: int = 0
+    executable: bool = False  # then its nodes go by the handles that they had in its source
     disabled: set[object] = field(default_factory=set)
     plan: Plan | None = None
 
     @property
     def members(self) -> list[Member]:
-        return [member for node, members in self.nodes.items() if node not in self.disabled for member in members]
+        return _members(content for node, content in self.nodes.items() if node not in self.disabled)
+
+
+def _members(contents: Iterable[Member | Graph]) -> list[Member]:
+    return [member for each in contents for member in (each.members if isinstance(each, Graph) else [each])]
 
 
 class Graphs:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._graphs: dict[int, Graph] = {}
-        self._definitions: set[int] = set()  # HIP graphs, whose nodes are changed without naming them
+        self._owners: dict[object, int] = {}  # by node: HIP changes one without naming its graph
         self._captures: dict[int, int] = {}  # stream: graph
         self._leasing: list[Member] = []
         # CANN updates a graph's kernels by the group that they were captured in.
@@ -53,7 +60,7 @@ class Graphs:
         self._updates: dict[int, list[tuple[int, object]]] = {}  # by group: the nodes still to come
 
     def __getitem__(self, handle: int) -> Graph:
-        return self._graphs.setdefault(handle, Graph())
+        return self._graphs.setdefault(handle, Graph(handle=handle))
 
     def add(self, launch: LiveLaunch) -> None:
         call = Call.from_buffer_copy(launch._call)
@@ -64,51 +71,60 @@ class Graphs:
         member = Member(launch._running_site, launch.as_sent(record.LAUNCHED), call, *state)
         if member.leases:
             self._leasing.append(member)
-        handle, node = self._place_of(launch, call)
-        graph = self._changing(handle)
-        replaced = node in graph.nodes
-        graph.nodes[node] = (member,)
-        if replaced:
-            self._free_unused()
+        self._put(*self._place_of(launch, call), member)
 
     def _place_of(self, launch: LiveLaunch, call: Call) -> tuple[int, object]:
         if launch.call.startswith("hipGraph"):
-            node = call.result or call.handle
-            owners = (handle for handle in self._definitions if node in self[handle].nodes)
-            handle = call.graph or next(owners, 0)
-            if call.out:
-                self._definitions.add(handle)
-            return handle, node
+            return self._named_place(call)
         if self._updates.get(call.graph):
             return self._updates[call.graph].pop(0)
-        place = (call.graph, launch._adapter.latest_node(launch.stream) or object())
+        place = (call.graph, call.handle if launch.runtime == "hip" else object())
         self._captures[launch.stream] = call.graph
-        self._definitions.add(call.graph)
         self._open_groups.get(launch.stream, []).append(place)
         return place
 
+    def _named_place(self, call: Call) -> tuple[int, int]:
+        node = call.result or call.handle
+        return call.graph or self._owners.get(node, 0), node
+
+    def _put(self, handle: int, node: object, content: Member | Graph) -> None:
+        graph = self._changing(handle)
+        replaced = node in graph.nodes
+        graph.nodes[node] = content
+        if not graph.executable:
+            self._owners[node] = handle
+        if replaced:
+            self._free_unused()
+
     def change(self, visit: Visit) -> None:
-        call = visit.call.contents
+        call, device = visit.call.contents, visit.device
         match self._process.shim.entry_of(call).variety:
-            case GraphChange.COPY:
-                self._changing(call.result).nodes = dict(self[call.handle].nodes)
-                self[call.result].disabled = set()
+            case GraphChange.CLONE:
+                self._clone(call.handle, call.result, device)
+            case GraphChange.INSTANTIATE:
+                executable = self._changing(call.result)
+                executable.nodes, executable.executable = self._snapshot(call.handle, device).nodes, True
             case GraphChange.UPDATE:
-                self._update(self._changing(call.graph), self[call.handle])
+                self._update(self._changing(call.graph), self._snapshot(call.handle, device))
             case GraphChange.DESTROY:
                 self._destroy(call.graph)
-            case GraphChange.ADD_CHILD:
-                self._changing(call.graph).nodes[call.result] = tuple(self[call.handle].members)
-            case GraphChange.REMOVE_NODE:
-                for handle in self._definitions:
-                    self[handle].nodes.pop(call.handle, None)
+            case GraphChange.SET_CHILD:
+                handle, node = self._named_place(call)
+                if self[handle].executable:
+                    self._put(handle, node, self._snapshot(call.data, device))
+                else:
+                    self._put(handle, node, self._embed(call.data, node, device))
+            case GraphChange.REMOVE_NODE if call.handle in self._owners:
+                self._forget(call.handle, self[self._owners[call.handle]].nodes.pop(call.handle, None))
+                self._free_unused()
             case GraphChange.ENABLE_NODE:
                 disabled = self._changing(call.graph).disabled
                 (disabled.discard if call.count else disabled.add)(call.handle)
-            case GraphChange.RENAME_NODE:
-                clone = self[call.graph]
-                clone.nodes = {call.result if node == call.handle else node: each for node, each in clone.nodes.items()}
-                self._definitions.add(call.graph)
+            case GraphChange.READ_NODE if call.handle in self._owners:
+                # Set again, a swapped-in kernel would be taken for the application's, and might lack its last argument.
+                member = self[self._owners[call.handle]].nodes.get(call.handle)
+                if isinstance(member, Member) and member.edits and member.edits.replacement:
+                    self._process.adapter("hip").show_function(call.details, member.call.function)
             case GraphChange.BEGIN_GROUP:
                 self._open_groups[call.stream] = []
             case GraphChange.END_GROUP:
@@ -127,18 +143,50 @@ class Graphs:
             self._process.shim.agent.forget_plans()
         return graph
 
+    def _nodes_in_order(self, handle: int, device: int) -> list[int]:
+        return self._process.adapter("hip").graph_nodes(handle, device) if self[handle].nodes else []
+
+    def _snapshot(self, handle: int, device: int) -> Graph:
+        """What a graph holds now, which its later changes leave alone."""
+        source, snapshot = self[handle], Graph()
+        for node in self._nodes_in_order(handle, device):
+            if content := source.nodes.get(node):
+                snapshot.nodes[node] = self._snapshot(content.handle, device) if isinstance(content, Graph) else content
+        return snapshot
+
+    def _clone(self, source: int, clone: int, device: int) -> None:
+        twins = self._process.adapter("hip").graph_nodes(clone, device)
+        for node, twin in zip(self._nodes_in_order(source, device), twins, strict=False):
+            if content := self[source].nodes.get(node):
+                self._put(
+                    clone, twin, self._embed(content.handle, twin, device) if isinstance(content, Graph) else content
+                )
+
+    def _embed(self, child: int, node: int, device: int) -> Graph:
+        """A node has its own copy of a child graph, which the application can get and change."""
+        copy = self._process.adapter("hip").child_graph(node, device)
+        self._clone(child, copy, device)
+        return self[copy]
+
     def _update(self, executable: Graph, source: Graph) -> None:
         """The executable graph keeps its node handles, and takes the source's parameters in order."""
         if len(executable.nodes) == len(source.nodes):
             executable.nodes = dict(zip(executable.nodes, source.nodes.values(), strict=True))
         else:
-            executable.nodes = dict(source.nodes)
+            executable.nodes = source.nodes
         self._free_unused()
 
+    def _forget(self, node: object, content: Member | Graph | None) -> None:
+        self._owners.pop(node, None)
+        if isinstance(content, Graph):
+            self._destroy(content.handle)
+
     def _destroy(self, handle: int) -> None:
-        self._changing(handle)
+        graph = self._changing(handle)
         del self._graphs[handle]
-        self._definitions.discard(handle)
+        if not graph.executable:
+            for node, content in graph.nodes.items():
+                self._forget(node, content)
         for group, places in list(self._groups.items()):
             if places and places[0][0] == handle:
                 del self._groups[group]
@@ -147,7 +195,7 @@ class Graphs:
 
     def _free_unused(self) -> None:
         if self._leasing:
-            used = {member for graph in self._graphs.values() for each in graph.nodes.values() for member in each}
+            used = set(_members(each for graph in list(self._graphs.values()) for each in graph.nodes.values()))
             unused = [member for member in self._leasing if member not in used]
             self._leasing = [member for member in self._leasing if member in used]
             free(lease for member in unused for lease in member.leases)

@@ -134,11 +134,20 @@ class LiveLaunch(LaunchReader):
             except Error as error:
                 self._failed(error)
 
+    @property
+    def _ran_instead(self) -> bool:
+        """Whether a launch on a capturing stream left no node. See find_captured_node in native/graphs.h."""
+        return self.runtime == "hip" and not (self._call.handle or self._call.out)
+
     def _after_hooks(self) -> None:
         try:
             self._finish_dump()
         finally:
-            if self.captured and self._status == 0:
+            if self.captured and self._status == 0 and self._ran_instead:
+                message = f"this runtime cannot capture {self.call}: the kernel ran at once, and is not in the graph"
+                self._warn_once(message, self.call)
+                self._process.scratch.hold(self._leases, self.stream)
+            elif self.captured and self._status == 0:
                 self._dispatcher.graphs.add(self)
             elif self._status != 0 or self._waited is True:
                 self._process.scratch.give_back(self._leases)

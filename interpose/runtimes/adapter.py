@@ -156,9 +156,20 @@ class Adapter(ABC):
         """(address, size) of each device variable."""
         return {}
 
-    def latest_node(self, stream: int) -> int | None:
-        """The graph node that a captured launch has just made."""
-        return None
+    def graph_nodes(self, graph: int, device: int) -> list[int]:
+        """HIP: all of a graph's nodes, in the order in which they run."""
+        return []
+
+    def child_graph(self, node: int, device: int) -> int:
+        """HIP: the copy of its child graph that a node holds."""
+        return 0
+
+    def show_function(self, node_parameters: int, function: int) -> None:  # noqa: B027
+        """HIP: name a kernel in the parameters that the application has just read from a node."""
+
+    def machine_targets(self) -> list[str]:
+        """HIP: the targets of all devices, found without entering the runtime."""
+        return []
 
 
 # From the tiling data, which only some sources need: the source's name, and the sizes by 8-byte slot.

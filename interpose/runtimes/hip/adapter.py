@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from interpose import binaries
 from interpose.binaries import Binary, Image, KernelCode
@@ -19,6 +20,7 @@ from interpose.runtimes.adapter import Adapter, Context, Editor, typed_slot
 from interpose.runtimes.callers import OwnThread, Worker
 from interpose.runtimes.device import CallFailed
 from interpose.runtimes.hip.device import HipDevice
+from interpose.runtimes.hip.hsa import machine_targets
 from interpose.runtimes.shim import (
     HOST_SYMBOL,
     PER_THREAD_STREAM,
@@ -28,9 +30,12 @@ from interpose.runtimes.shim import (
     Shim,
     Source,
     Visit,
-    word_at,
 )
 
+if TYPE_CHECKING:
+    from interpose.runtimes.hip.guests import Guest
+
+_NODE_FUNCTION_AT = 24
 _WRAPPER = struct.Struct("<IIQQ")
 _KPACK_WRAPPER = 0x4B504948
 _WITHOUT_TIMING = 2
@@ -41,7 +46,12 @@ class GuestDevice(HipDevice):
         super().__init__(call, number)
         self._here = here
         self._idle_events: list[int] = []
-        self.modules: dict[str, int] = {}  # ours, by code hash
+        self.guests: dict[tuple[str, bool], Guest] = {}  # by code hash, and whether it is launched by host symbol
+        self.was_reset = False
+
+    def free(self, address: int) -> None:
+        if not self.was_reset:  # else the address may be the application's by now
+            super().free(address)
 
     def wait(self, stream: int, timeout: float) -> None:
         """An event waits for what a launch would, the null stream's work included. A stream query does not."""
@@ -79,7 +89,10 @@ class HipAdapter(Adapter):
         return self._targets.get(number)
 
     def reset(self) -> None:
-        self._devices.clear()
+        number = ctypes.c_int32(-1)
+        self.here("hipGetDevice", number)
+        if device := self._devices.pop(number.value, None):
+            device.was_reset = True
 
     def note_load(self, visit: Visit) -> None:
         if self.shim.entry_of(visit.call.contents).name.startswith("hipLibrary"):
@@ -149,10 +162,21 @@ class HipAdapter(Adapter):
                 return device.result("hipLibraryGetGlobal", ..., ctypes.c_uint64(), binary.handle, name.encode())
         return None
 
-    def latest_node(self, stream: int) -> int | None:
-        state, number, graph, nodes, count = (ctypes.c_uint64() for _ in range(5))
-        failed = self.here("hipStreamGetCaptureInfo_v2", stream, state, number, graph, nodes, count)
-        return word_at(nodes.value) if not failed and nodes.value and count.value == 1 else None
+    def graph_nodes(self, graph: int, device: int) -> list[int]:
+        count = self.device(device).result("hipGraphGetNodes", graph, None, ...)
+        nodes = (ctypes.c_uint64 * count)()
+        if count:
+            self.device(device).check("hipGraphGetNodes", graph, nodes, ctypes.c_uint64(count))
+        return list(nodes)
+
+    def child_graph(self, node: int, device: int) -> int:
+        return self.device(device).result("hipGraphChildGraphNodeGetGraph", node, ...)
+
+    def show_function(self, node_parameters: int, function: int) -> None:
+        ctypes.c_uint64.from_address(node_parameters + _NODE_FUNCTION_AT).value = function
+
+    def machine_targets(self) -> list[str]:
+        return machine_targets(self.here)
 
 
 def _registered(wrapper: int, library: Path | None) -> Binary:

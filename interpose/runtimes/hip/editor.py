@@ -10,36 +10,27 @@ from interpose.errors import Refused
 from interpose.model.formatting import short_name
 from interpose.runtimes.adapter import Editor, Edits, Replacement, only_candidate
 from interpose.runtimes.device import CallFailed
+from interpose.runtimes.hip.guests import Guest, ModuleGuest, RegisteredGuest
 from interpose.runtimes.shim import HOST_SYMBOL, Passing, words_at
 
 if TYPE_CHECKING:
-    from interpose.runtimes.hip.adapter import HipAdapter
+    from interpose.runtimes.hip.adapter import GuestDevice, HipAdapter
 
 _EXTRA_BUFFER, _EXTRA_SIZE, _EXTRA_END = 1, 2, 3
-_LEGACY = "_ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv"
-_EXT = "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
-# A kernel from another code object has no host symbol, so it goes through the call that takes a function handle.
-_TAKING_A_FUNCTION = {
-    "hipLaunchKernel": "hipModuleLaunchKernel",
-    "hipLaunchKernel_spt": "hipModuleLaunchKernel",
-    _LEGACY: "hipModuleLaunchKernel",
-    "hipExtLaunchKernel": _EXT,
-    "hipLaunchCooperativeKernel": "hipModuleLaunchCooperativeKernel",
-    "hipLaunchCooperativeKernel_spt": "hipModuleLaunchCooperativeKernel",
-    "hipLaunchKernelExC": "hipDrvLaunchKernelEx",
-}
 
 
 class HipEditor(Editor):
     adapter: HipAdapter
     _copies_back: tuple[tuple[int, int, int], ...] = ()
+    _original_function = 0
 
     def check_assignment(self, edits: Edits, offset: int, size: int) -> None:
-        if self.context.code is None and not self.call.extra:
+        code, has_bytes = self.context.code, self.entry.variety == Passing.STAGED or self.call.extra
+        if (code is None or code.parameters is None) and not has_bytes:
             raise Refused("the kernel's parameters are unknown, so its arguments cannot be rebuilt")
 
     def check_skip(self) -> None:
-        if self._is_node or self._is_list:
+        if self.entry.name.startswith("hipGraph") or self.entry.name.endswith("MultiDevice"):
             raise Refused(f"a launch by {self.entry.name} cannot be skipped")
 
     def append(self, edits: Edits, pointer: int, offset: int | None) -> tuple[Edits, int]:
@@ -52,82 +43,77 @@ class HipEditor(Editor):
         old = self.context.code
         if old is None:
             raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
-        self._substitute()
         new = image.kernel(old.symbol) or only_candidate(_namesakes(image, old), _name(old.symbol), image)
         wants_pointer = _compare(old, new)
-        device = self.adapter.device(self.visit.device)
+        self._check_variables(image)
         try:
-            if image.code_hash not in device.modules:
-                device.modules[image.code_hash] = device.load_module(image.data)
-            module = device.modules[image.code_hash]
-            return Replacement(image, new, module, device.function(module, new.symbol), wants_pointer)
+            guest = self._guest(image)
+            return Replacement(image, new, guest.module, guest.function(new.symbol), wants_pointer)
         except CallFailed as error:
             raise Refused(f"the runtime did not load the new code: {error}") from None
 
     def send(self, edits: Edits) -> None:
-        call, data = self.call, edits.block.data
-        substitute = self._substitute() if edits.replacement else None
+        call, data, code = self.call, edits.block.data, self.context.code
         if edits.replacement:
-            self._share_variables(edits.replacement)
-        code = self.context.code
+            self._share_variables(edits.replacement.image)
         if self.entry.variety == Passing.STAGED:
             if status := self.adapter.here("hipSetupArgument", data, len(data), 0):
                 raise CallFailed("hipSetupArgument", status)
-        elif code is None or code.parameters is None or (self.entry.name == _LEGACY and not substitute):
+        elif call.extra and not call.params:
             size = self.keep(ctypes.c_uint64(len(data)))
             extra = (_EXTRA_BUFFER, self.keep(bytearray(data + bytes(1))), _EXTRA_SIZE, size, _EXTRA_END)
-            call.params, call.extra = 0, self.keep((ctypes.c_uint64 * len(extra))(*extra))
-        else:
-            call.params, call.extra = self.pointer_array(edits), 0
+            call.extra = self.keep((ctypes.c_uint64 * len(extra))(*extra))
+        elif code and code.parameters is not None:
+            call.params = self.pointer_array(edits)
+        self._original_function = call.function
         if edits.replacement:
             call.function = edits.replacement.function
-        if substitute:
-            call.stream = self.adapter.shim.stream_of(call)
-            if substitute == _EXT:
-                call.grid = tuple(blocks * size for blocks, size in zip(call.grid, call.block, strict=True))
-            self.adapter.shim.redirect(call, substitute)
 
     def finish(self, status: int) -> None:
+        self.call.function = self._original_function
         if status == 0 and self._copies_back:
             self.context.wait()
             for original, ours, size in self._copies_back:
-                self.adapter.device(self.visit.device).copy(original, ours, size)
+                self._device.copy(original, ours, size)
 
     @property
-    def _is_node(self) -> bool:
-        return self.entry.name.startswith("hipGraph")
+    def _device(self) -> GuestDevice:
+        return self.adapter.device(self.visit.device)
 
-    @property
-    def _is_list(self) -> bool:
-        return self.entry.name.endswith("MultiDevice")
+    def _guest(self, image: Image) -> Guest:
+        device, adapter, by_symbol = self._device, self.adapter, bool(self.entry.form & HOST_SYMBOL)
+        if (key := (image.code_hash, by_symbol)) not in device.guests:
+            guest: Guest
+            if by_symbol:
+                targets = filter(None, map(adapter.target, range(device.result("hipGetDeviceCount", ...))))
+                guest = RegisteredGuest(device, image, adapter.here, targets)
+            else:
+                guest = ModuleGuest(device, image)
+            device.guests.setdefault(key, guest)
+        return device.guests[key]
 
-    def _substitute(self) -> str | None:
-        """The call that a swapped kernel goes through, where it is not the application's."""
-        if self._is_node or not (self.entry.form & HOST_SYMBOL or self._is_list):
-            return None
-        name = _TAKING_A_FUNCTION.get(self.entry.name)
-        if name is None or not self.adapter.here.has(name):
-            raise Refused(f"this runtime has no counterpart of {self.entry.name} for a kernel from another code object")
-        return name
-
-    def _share_variables(self, replacement: Replacement) -> None:
-        """The new module has variables of its own, which the application knows nothing of."""
-        device = self.adapter.device(self.visit.device)
-        originals = self.adapter.variables(replacement.image, self.call, self.visit.device)
+    def _check_variables(self, image: Image) -> None:
+        managed = [each.name.removesuffix(".managed") for each in image.variables if each.name.endswith(".managed")]
+        if managed:
+            raise Refused(f"the new code cannot share the application's __managed__ variables ({', '.join(managed)})")
+        originals = self.adapter.variables(image, self.call, self.visit.device)
         if originals and self.context.captured:
             raise Refused(f"a graph cannot keep the new code's variables current ({', '.join(originals)})")
+        for name, (address, size) in originals.items():
+            extent = self._device.address_range(address)
+            if extent and address + size > sum(extent):
+                raise Refused(f"{name} is larger in the new code than in the application's")
+
+    def _share_variables(self, image: Image) -> None:
+        """The new code has variables of its own, which the application knows nothing of."""
+        originals = self.adapter.variables(image, self.call, self.visit.device)
         copies_back = []
-        for variable in replacement.image.variables:
-            ours = device.variable(replacement.module, variable.name) if variable.name in originals else None
-            if ours is None:
-                continue
-            original = originals[variable.name][0]
-            extent = device.address_range(original)
-            if extent and original + variable.size > sum(extent):
-                raise Refused(f"{variable.name} is larger in the new code than in the application's")
-            self.context.wait()
-            device.copy(ours, original, variable.size)
-            copies_back += [(original, ours, variable.size)] * (not variable.constant)
+        for variable in image.variables:
+            if variable.name in originals and (ours := self._guest(image).variable(variable.name)):
+                original = originals[variable.name][0]
+                self.context.wait()
+                self._device.copy(ours, original, variable.size)
+                copies_back += [(original, ours, variable.size)] * (not variable.constant)
         self._copies_back = tuple(copies_back)
 
 

@@ -1,0 +1,88 @@
+"""Code that a hook swaps in, loaded in the way that the application's call expects.
+
+The call itself is never exchanged for another: their limits differ, and so does whether a graph can capture them.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+
+from interpose.binaries import Image
+from interpose.runtimes.callers import OwnThread
+from interpose.runtimes.device import CallFailed, as_word
+from interpose.runtimes.hip.device import HipDevice
+
+_WRAPPER_MAGIC = 0x48495046
+_BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
+_CODE_ALIGNMENT = 4096
+
+_loaded: list[Guest] = []  # the runtime refers to their bytes, and graphs to their kernels, until the process ends
+
+
+class Guest(ABC):
+    def __init__(self, device: HipDevice, image: Image) -> None:
+        """Raises CallFailed if the runtime does not take the code."""
+        self.device, self.image = device, image
+        self.module = device.load_module(image.data)
+        _loaded.append(self)
+
+    @abstractmethod
+    def function(self, symbol: str) -> int:
+        """What a launch call takes for this kernel."""
+
+    @abstractmethod
+    def variable(self, name: str) -> int | None: ...
+
+
+class ModuleGuest(Guest):
+    def function(self, symbol: str) -> int:
+        return self.device.function(self.module, symbol)
+
+    def variable(self, name: str) -> int | None:
+        return self.device.variable(self.module, name)
+
+
+class RegisteredGuest(Guest):
+    """Registered as a library's constructor would, which gives its kernels host symbols.
+
+    Registration reports no errors, so the load as a module serves to try the code first.
+    """
+
+    def __init__(self, device: HipDevice, image: Image, here: OwnThread, targets: Iterable[str]) -> None:
+        super().__init__(device, image)
+        self._bundle = _bundle(image.data, targets)
+        self._wrapper = struct.pack("<IIQQ", _WRAPPER_MAGIC, 1, as_word(self._bundle), 0)
+        self._here = here
+        self._handle = here.returning(ctypes.c_uint64, "__hipRegisterFatBinary", self._wrapper)
+        if not self._handle:
+            raise CallFailed("__hipRegisterFatBinary", 0)
+        # A host symbol is only a key, so each name's own address serves.
+        self._names: dict[str, bytes] = {}
+        self._registered: set[str] = set()
+        for variable in image.variables:
+            name = self._names[variable.name] = variable.name.encode() + bytes(1)
+            here("__hipRegisterVar", self._handle, name, name, name, 0, variable.size, int(variable.constant), 0)
+
+    def function(self, symbol: str) -> int:
+        if symbol not in self._registered:
+            self.device.function(self.module, symbol)
+            name = self._names.setdefault(symbol, symbol.encode() + bytes(1))
+            self._here("__hipRegisterFunction", self._handle, name, name, name, 0, None, None, None, None, None)
+            self._registered.add(symbol)
+        return as_word(self._names[symbol])
+
+    def variable(self, name: str) -> int | None:
+        with suppress(CallFailed):
+            return self.device.result("hipGetSymbolAddress", ..., self._names[name])
+        return None
+
+
+def _bundle(code: bytes, targets: Iterable[str]) -> bytes:
+    """HIP 5 aborts unless there is an entry for every device. It loads only those that are launched."""
+    names = [f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in sorted(set(targets))]
+    entries = b"".join(struct.pack("<3Q", _CODE_ALIGNMENT, len(code), len(name)) + name for name in names)
+    return (_BUNDLE_MAGIC + struct.pack("<Q", len(names)) + entries).ljust(_CODE_ALIGNMENT, b"\0") + code

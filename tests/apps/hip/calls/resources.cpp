@@ -1,0 +1,208 @@
+// Gets code and memory in every way that the runtime has, and launches bump with each.
+#include "bump.h"
+#include "newer.h"
+
+static void use(const char *label, hipFunction_t function) {
+    Job job{1};
+    CHECK(job.launch(function));
+    report(label, job.data);
+}
+
+static void use_and_unload(const char *label, hipModule_t module) {
+    use(label, bump_in(module));
+    CHECK(hipModuleUnload(module));
+}
+
+// The two builds take turns, so a handle that comes again means other code than before.
+static void modules() {
+    hipModule_t module;
+    for (const char *variable : {"BUMP_CODE", "OTHER_CODE", "BUMP_CODE"}) {
+        CHECK(hipModuleLoad(&module, std::getenv(variable)));
+        use_and_unload("hipModuleLoad", module);
+    }
+    for (int turn = 0; turn < 6; turn++) {
+        const char *image = read_code(turn % 2 ? "BUMP_CODE" : "OTHER_CODE");
+        std::fputs("loading\n", stderr);
+        CHECK(turn < 4 ? hipModuleLoadData(&module, image) : hipModuleLoadDataEx(&module, image, 0, nullptr, nullptr));
+        std::fprintf(stderr, "loaded %p\n", static_cast<void *>(bump_in(module)));
+        use_and_unload(turn < 4 ? "hipModuleLoadData" : "hipModuleLoadDataEx", module);
+    }
+}
+
+// Libraries try files and names that may not exist.
+static void probes() {
+    hipModule_t module;
+    hipFunction_t function;
+    (void)hipModuleLoad(&module, "no such file");
+    std::printf("missing file %d\n", hipGetLastError());
+    CHECK(hipModuleLoadData(&module, read_code()));
+    (void)hipModuleGetFunction(&function, module, "no_such_kernel");
+    std::printf("missing kernel %d\n", hipGetLastError());
+}
+
+static void one_module() {
+    hipModule_t module;
+    if (hipModuleLoadData(&module, read_code()) == hipSuccess)
+        use("module", bump_in(module));
+    else
+        std::printf("load failed with %d\n", hipGetLastError());
+}
+
+static void one_symbol() {
+    Job job{1};
+    job.launch();
+    std::printf("launch gave %d\n", hipGetLastError());
+}
+
+static void libraries() {
+    void *library;
+    hipModule_t module;
+    hipFunction_t kernel, function;
+    CHECK(call("hipModuleLoadFatBinary", &module, read_code()));
+    use_and_unload("hipModuleLoadFatBinary", module);
+
+    // This one stays loaded, so the name alone does not tell which code the later ones mean.
+    CHECK(call("hipLibraryLoadData", &library, read_code(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CHECK(call("hipLibraryGetKernel", &kernel, library, BUMP));
+    CHECK(call("hipKernelGetFunction", &function, kernel));
+    use("hipLibraryLoadData", function);
+
+    const char *path = std::getenv("OTHER_CODE");
+    CHECK(call("hipLibraryLoadFromFile", &library, path, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CHECK(call("hipLibraryGetModule", &module, library));
+    use("hipLibraryGetModule", bump_in(module));
+    CHECK(call("hipLibraryUnload", library));
+
+    CHECK(call("hipLibraryLoadFromFile", &library, path, nullptr, nullptr, 0, nullptr, nullptr, 0));
+    hipFunction_t kernels[4] = {};
+    CHECK(call("hipLibraryEnumerateKernels", kernels, 4, library));
+    use("hipLibraryEnumerateKernels", kernels[0]);
+    CHECK(call("hipLibraryUnload", library));
+}
+
+// As Triton does: every function comes from the runtime's own lookup.
+template <typename Lookup> static void look_up_with(const char *label, Lookup lookup) {
+    Job job{1};
+    hipModule_t module;
+    hipFunction_t function;
+    DriverLaunchConfig config = {GRID, BLOCK, SHARED};
+    CHECK(lookup("hipModuleLoadDataEx")(&module, read_code(), 0, nullptr, nullptr));
+    CHECK(lookup("hipModuleGetFunction")(&function, module, BUMP));
+    CHECK(lookup("hipModuleLaunchKernel")(function, GRID, 1, 1, BLOCK, 1, 1, SHARED, nullptr, job.params, nullptr));
+    CHECK(hipDeviceSynchronize());
+    CHECK(lookup("hipLaunchKernel")(bump_symbol(), config.grid, config.block, job.params, size_t{SHARED}, nullptr));
+    report(label, job.data);
+    std::printf("unknown name %s\n", lookup("hipNoSuchCall") ? "found" : "absent");
+    (void)hipGetLastError();
+}
+
+static void lookups() {
+    using Function = int (*)(...);
+    look_up_with("hipGetProcAddress", [](const char *name) {
+        Function found = nullptr;
+        call("hipGetProcAddress", name, &found, 603, 0ull, nullptr);
+        return found;
+    });
+    look_up_with("hipGetDriverEntryPoint", [](const char *name) {
+        Function found = nullptr;
+        call("hipGetDriverEntryPoint", name, &found, 2ull, nullptr);
+        return found;
+    });
+}
+
+// The pointer is inside the allocation, and a second launch passes it after the release, without using it.
+template <typename Release> static void use_memory(const char *label, void *start, size_t size, Release release) {
+    Job job{1, fill_ramp(static_cast<float *>(start), 0, 0) + 2};
+    job.launch();
+    report(label, job.data);
+    std::fprintf(stderr, "memory %s %p %zu\n", label, start, size);
+    CHECK(release(start));
+    job.n = 0;
+    job.launch();
+    CHECK(hipDeviceSynchronize());
+}
+
+static void allocations() {
+    void *start;
+    size_t size = BYTES, pitch;
+    for (const char *name : {"hipMalloc", "hipExtMallocWithFlags", "hipMallocManaged"}) {
+        CHECK(call(name, &start, size += 4, std::strcmp(name, "hipMallocManaged") ? 0 : hipMemAttachGlobal));
+        use_memory(name, start, size, hipFree);
+    }
+    for (const char *name : {"hipMallocHost", "hipMemAllocHost", "hipHostMalloc", "hipHostAlloc"}) {
+        CHECK(call(name, &start, size += 4, 0));
+        use_memory(name, start, size, [=](void *start) { return call(size % 8 ? "hipHostFree" : "hipFreeHost", start); });
+    }
+    for (const char *name : {"hipMallocPitch", "hipMemAllocPitch"}) {
+        CHECK(call(name, &start, &pitch, size_t{300}, size_t{5}, 4));
+        use_memory(name, start, pitch * 5, hipFree);
+    }
+    hipPitchedPtr pitched;
+    CHECK(hipMalloc3D(&pitched, {300, 2, 3}));
+    use_memory("hipMalloc3D", pitched.ptr, pitched.pitch * 6, hipFree);
+
+    hipStream_t stream = new_stream();
+    auto free_async = [=](void *start) { return hipFreeAsync(start, stream); };
+    CHECK(hipMallocAsync(&start, size += 4, stream));
+    use_memory("hipMallocAsync", start, size, free_async);
+    hipMemPool_t pool;
+    CHECK(hipDeviceGetDefaultMemPool(&pool, 0));
+    CHECK(hipMallocFromPoolAsync(&start, size += 4, pool, stream));
+    use_memory("hipMallocFromPoolAsync", start, size, free_async);
+
+    alignas(4096) static float registered[2 * N];
+    CHECK(hipHostRegister(registered, sizeof registered, hipHostRegisterMapped));
+    CHECK(hipHostGetDevicePointer(&start, registered, 0));
+    use_memory("hipHostRegister", start, sizeof registered, [](void *) { return hipHostUnregister(registered); });
+}
+
+static void mappings() {
+    const size_t size = 2 << 20;
+    hipMemAllocationProp properties = {};
+    // HIP 6 moved the type and the location to where HIP 5's header has other fields.
+    const int fields[] = {hipMemAllocationTypePinned, hipMemHandleTypeNone, hipMemLocationTypeDevice, 0};
+    std::memcpy(&properties, fields, sizeof fields);
+    hipMemAccessDesc access = {{hipMemLocationTypeDevice, 0}, hipMemAccessFlagsProtReadWrite};
+    hipMemGenericAllocationHandle_t handle;
+    void *start;
+    CHECK(hipMemCreate(&handle, size, &properties, 0));
+    CHECK(hipMemAddressReserve(&start, 4 * size, 0, nullptr, 0));
+    CHECK(hipMemMap(start, size, 0, handle, 0));
+    CHECK(hipMemSetAccess(start, size, &access, 1));
+    use_memory("hipMemMap", start, size, [](void *start) { return hipMemUnmap(start, size); });
+}
+
+// This memory exists only once its graph runs, and the second graph also frees it.
+static void graph_memory() {
+    hipStream_t stream = new_stream();
+    hipGraph_t graph;
+    hipGraphNode_t allocating, launching;
+    AllocationNode allocation;
+    allocation.size = BYTES;
+    CHECK(hipGraphCreate(&graph, 0));
+    CHECK(call("hipGraphAddMemAllocNode", &allocating, graph, nullptr, size_t{0}, &allocation));
+    Job job{1, allocation.address};
+    CHECK(hipGraphAddKernelNode(&launching, graph, &allocating, 1, &job.node));
+    run(instantiate(graph), stream);
+    use_memory("hipGraphAddMemAllocNode", allocation.address, BYTES, hipFree);
+
+    graph = capture(stream, [&] {
+        CHECK(hipMallocAsync(reinterpret_cast<void **>(&job.data), BYTES, stream));
+        job.launch(stream);
+        CHECK(hipFreeAsync(job.data, stream));
+    });
+    run(instantiate(graph), stream);
+}
+
+int main(int argc, char **argv) {
+    return run_scenarios(argc, argv,
+                         {{"modules", modules},
+                          {"probes", probes},
+                          {"one-module", one_module},
+                          {"one-symbol", one_symbol},
+                          {"libraries", libraries},
+                          {"lookups", lookups},
+                          {"allocations", allocations},
+                          {"mappings", mappings},
+                          {"graph-memory", graph_memory}});
+}
