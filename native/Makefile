@@ -6,6 +6,9 @@ LINK = $(CC) -std=gnu11 -D_GNU_SOURCE -fPIC -fvisibility=hidden -fno-plt -shared
 STAND_IN = $(CC) -fPIC -shared -nostdlib -w
 # Fewer segments load sooner, and every child of the application loads the shim.
 SHIM_FLAGS = -Wl,-Bsymbolic-functions,-z,noseparate-code
+# On x86, gcc clears a struct with `rep stos`, which would take a fifth of a recorded launch. Others lack the option.
+NO_REP = -mstringop-strategy=libcall
+SHIM_FLAGS += $(shell $(CC) $(NO_REP) -fsyntax-only -x c /dev/null 2>/dev/null && echo $(NO_REP))
 SOURCES = $(filter-out anchor.c old_glibc.c,$(wildcard *.c))
 
 # Room for the path of libpython, which the shim writes over this name.

@@ -2,6 +2,7 @@
 
 #include "allocations.h"
 #include "callers.h"
+#include "clock.h"
 #include "code.h"
 #include "devices.h"
 #include "files.h"

@@ -1,5 +1,6 @@
 #include "allocations.h"
 
+#include "clock.h"
 #include "files.h"
 #include "thread.h"
 

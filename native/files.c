@@ -1,6 +1,7 @@
 #include "files.h"
 
 #include "agent.h"
+#include "clock.h"
 #include "quiet_signals.h"
 
 #include <fcntl.h>
@@ -97,10 +98,4 @@ void append_event(const char *event, const char *fields) {
     char line[512];
     snprintf(line, sizeof line, "{\"event\": \"%s\", \"time\": %" PRIu64 "%s}\n", event, now(), fields);
     append_file("events.jsonl", line, strlen(line));
-}
-
-uint64_t now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }

@@ -23,4 +23,3 @@ int write_all(int file, const char *data, size_t size);
 bool append_file(const char *name, const void *data, size_t size);
 // Adds a line to events.jsonl. `fields` is JSON: nothing, or members that each start with a comma.
 void append_event(const char *event, const char *fields);
-uint64_t now(void);

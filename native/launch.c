@@ -1,5 +1,6 @@
 #include "launch.h"
 
+#include "clock.h"
 #include "code.h"
 #include "devices.h"
 #include "files.h"
@@ -197,7 +198,8 @@ void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
     }
 }
 
-word on_launch(struct thread *thread, struct call *call) {
+// Inlining the whole common path saves a good part of its cost.
+__attribute__((flatten)) word on_launch(struct thread *thread, struct call *call) {
     struct launch launch;
     launch.into_graph = false;
     launch_begin(thread, call, &launch);

@@ -1,6 +1,7 @@
 #include "log.h"
 
 #include "agent.h"
+#include "clock.h"
 #include "files.h"
 
 #include <stdio.h>

@@ -69,7 +69,7 @@ struct client {
 };
 
 // The linker would bind a plugin to the runtime among its own dependencies, so we must too.
-static void *second_hip_of(const void *caller) {
+__attribute__((noinline)) static void *second_hip_of(const void *caller) {
     static struct client *_Atomic clients;
     for (const struct client *client = clients; client; client = client->next)
         if (client->object.start <= (uintptr_t)caller && (uintptr_t)caller < client->object.end)

@@ -5,7 +5,7 @@
 
 #include <errno.h>
 
-static word dispatch(struct call *call) {
+__attribute__((flatten)) static word dispatch(struct call *call) {
     // A runtime calls its own entry points, and hooks may call it too. Only the outermost call counts.
     if (inside_shim)
         return forward_unseen(call);

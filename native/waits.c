@@ -1,5 +1,6 @@
 // Records the application's waits, which tell a crash report what had finished.
 #include "agent.h"
+#include "clock.h"
 #include "devices.h"
 #include "files.h"
 #include "graphs.h"
