@@ -33,7 +33,7 @@ class Dispatcher:
         self._code = code
         self.graphs = Graphs(process)
         self._sites: dict[tuple[str | None, ...], Site] = {}
-        self._announced: set[Site] = set()
+        self._announced: dict[Site, dict[object, int]] = {}
         self._replacements: dict[object, Image] = {}
         self._graph_bytes = 0
 
@@ -64,10 +64,13 @@ class Dispatcher:
         key = (runtime, kernel.code_hash or kernel.library, kernel.symbol)
         return self._sites.get(key) or self._sites.setdefault(key, Site(self._process, runtime, kernel, target))
 
-    def announce_once(self, site: Site, slots: tuple[Slot, ...]) -> None:
-        if site not in self._announced:
-            self._announced.add(site)
-            site.announce(slots)
+    def announce_once(self, site: Site, slots: tuple[Slot, ...]) -> int:
+        """The number under which the run knows the kernel with these slots, which an appended pointer changes."""
+        numbers, shape = self._announced.setdefault(site, {}), tuple((slot.offset, slot.kind) for slot in slots)
+        if shape not in numbers:
+            numbers[shape] = next(self._process.ids) if numbers else site.id
+            site.announce(numbers[shape], slots)
+        return numbers[shape]
 
     def _entrance(self, site: Site) -> Callable[[int, bytes], Resume | None]:
         takes_all = all(selection.takes_all for selection in site.selections)

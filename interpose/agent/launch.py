@@ -119,13 +119,13 @@ class LiveLaunch(LaunchReader):
             self.count("launches whose changes were refused")
             return
         self._visit.edited = self._sent = True
-        if edits.replacement:
-            self._dispatcher.announce_once(self._running_site, edits.slots)
         self._process.shim.agent.append_record(self.as_sent(record.SENT))
 
     def as_sent(self, kind: int) -> bytes:
-        logged = self._record._replace(kernel=self._running_site.id)
-        return record.encode(logged._replace(arguments=self._edits.block) if self._edits else logged, kind)
+        if self._edits is None:
+            return record.encode(self._record, kind)
+        number = self._dispatcher.announce_once(self._running_site, self._edits.slots)
+        return record.encode(self._record._replace(kernel=number, arguments=self._edits.block), kind)
 
     def _before_resuming(self) -> None:
         if self._sent:

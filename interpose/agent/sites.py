@@ -120,7 +120,7 @@ class Site:
             self._slots[key] = fit(slots, end) if any(slot.end > end for slot in slots) else slots
         return self._slots[key]
 
-    def announce(self, slots: tuple[Slot, ...]) -> None:
+    def announce(self, number: int, slots: tuple[Slot, ...]) -> None:
         kernel, layout, stored = self.kernel, self.knowledge.tiling_layout, None
         try:
             stored = self.process.folder.store_code(kernel.image) if kernel.image else None
@@ -129,7 +129,7 @@ class Site:
         key = kernel.code.tiling_key if kernel.code else None
         self.process.journal.append(
             "kernel",
-            id=self.id,
+            id=number,
             runtime=self.runtime,
             **{
                 name: getattr(kernel, name)

@@ -23,6 +23,7 @@ from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Entry, NativeBinary, Pa
 
 _MOST_SIZE_WORDS = 1000
 _CONTEXT_LEVEL = 1
+_MAGIC_PLAIN_AICPU = 0xABCEED51  # the shim also gives it to code that is loaded in a CPU kernel mode
 
 
 class ContextWorker(Worker):
@@ -73,6 +74,8 @@ class CannAdapter(Adapter):
         self._devices.clear()
 
     def reader(self, binary: NativeBinary, library: str | None) -> Callable[[], Binary]:
+        if binary.magic == _MAGIC_PLAIN_AICPU:
+            raise InputError("it is an AI CPU kernel, which is not decoded")
         if binary.form == Source.FILE:
             parsed = binaries.parse(Path(library or "").read_bytes(), library)  # with the .json, which may go too
             return lambda: parsed
@@ -108,6 +111,12 @@ class CannAdapter(Adapter):
         from interpose.runtimes.cann.editor import CannEditor
 
         return CannEditor(self, visit, context)
+
+    def latest_task(self) -> tuple[int, int]:
+        task, stream = ctypes.c_uint32(), ctypes.c_uint32()
+        with suppress(Unavailable):
+            self.here("rtGetTaskIdAndStreamID", task, stream)
+        return task.value, stream.value & 0xFFFF
 
     def sizes(self, code: KernelCode | None, visit: Visit) -> KnownSizes:
         ring = words_at(visit.dfx_words, visit.dfx_word_count)
