@@ -11,6 +11,7 @@ The stand-in is in tests/standins/cann. Everything is built on first use and cac
 import hashlib
 import json
 import re
+import sys
 import zlib
 from pathlib import Path
 
@@ -199,6 +200,11 @@ def scenario_list(kernel, lines):
     return [scenarios(), *words[1:]]
 
 
+def python_program(kernel, name, *arguments):
+    """The command line of one of the programs in programs.py."""
+    return [sys.executable, "-S", APPS / "programs.py", kernel, name, *arguments]
+
+
 def example(compiler="gcc"):
     """The command line of examples/cann."""
     kernel = Kernel("add_custom", 0, 32, roles=("input", "input", "output", ("tiling", 16)))
@@ -208,11 +214,20 @@ def example(compiler="gcc"):
     ]
 
 
+def gather_kernel(*, logging):
+    """The kernel of examples/cann/meminfo, with its own source as its twin."""
+    source = EXAMPLE / "meminfo/gather_kernel.cpp"
+    version = zlib.crc32(b"".join(path.read_bytes() for path in (source, *headers(source.parent, APPS / "ascendc"))))
+    flags = (f"-I{APPS / 'ascendc'}", f"-DSOURCE_VERSION={version}", *["-DLOG_BAD_INDICES"] * logging)
+    return kernel_file(APPS / "gather_twin.cpp", Kernel("gather", None, 32 + 8 * logging), flags=flags)
+
+
 def stub_library(revision, *variants, flags=()):
     """A library that exports aclrtlaunch_add_custom. revision is "rt" (older) or "acl" (current).
 
     The variants are "print" (a print-buffer slot), "mix" (a sync slot) and, for "rt", "paired" (an AI Core and a
-    vector-core launch). flags go to the twin; see stub_kernel.c.
+    vector-core launch). "paired" without "mix" is built for Ascend310P3, the others for Ascend910B1.
+    flags go to the twin; see stub_kernel.c.
     """
     defines = tuple(f"-DSTUB_{word.upper()}" for word in (revision, *variants))
     kernel = stub_kernel(*variants, flags=flags)
@@ -223,7 +238,8 @@ def stub_library(revision, *variants, flags=()):
 def stub_kernel(*variants, flags=()):
     """The kernel file inside stub_library()."""
     slots = 5 + ("print" in variants) + ("mix" in variants) + ("-DMEMINFO" in flags)
-    kernel = Kernel("add_custom", 0, 8 * slots, "mix" if {"mix", "paired"} & set(variants) else "aiv")
+    core = "mix" if {"mix", "paired"} & set(variants) else "aiv"
+    kernel = Kernel("add_custom", 0, 8 * slots, core, for_310p="paired" in variants and "mix" not in variants)
     defines = (f"-DSTUB_{word.upper()}" for word in variants)
     return kernel_file(APPS / "stub_kernel.c", kernel, flags=(*defines, *flags))
 

@@ -114,7 +114,7 @@ def test_the_example(run):
     ("variant", "calls", "tiling_slot"),
     [
         (("rt",), ["rtKernelLaunchWithHandle"], 3),
-        (("rt", "paired"), ["rtKernelLaunchWithHandleV2", "rtVectorCoreKernelLaunchWithHandle"], 3),
+        (("rt", "paired", "mix"), ["rtKernelLaunchWithHandleV2", "rtVectorCoreKernelLaunchWithHandle"], 4),
         (("acl", "print", "mix"), ["rtsLaunchKernelWithHostArgs"], 5),
     ],
 )

@@ -12,12 +12,18 @@
 #define KERNEL_MAGIC RT_DEV_BINARY_MAGIC_ELF_AIVEC
 #endif
 
+#if defined STUB_PAIRED && !defined STUB_MIX
+#define SOC "ascend310p3"
+#else
+#define SOC "ascend910b1"
+#endif
+
 #define STRING(text) #text
 #define NUMBER(macro) STRING(macro)
 
 /* Version, count, then for each image its type, padded length, length and bytes. */
 // clang-format off
-__asm__(".section .ascend.kernel.ascend910b1.kernels, \"aw\"\n"
+__asm__(".section .ascend.kernel." SOC ".kernels, \"aw\"\n"
         ".balign 8\n"
         ".long 1, 1, " NUMBER(KERNEL_TYPE) ", (" NUMBER(KERNEL_SIZE) " + 3) / 4 * 4, " NUMBER(KERNEL_SIZE) "\n"
         "kernel_image: .incbin \"" KERNEL_FILE "\"\n"
@@ -105,7 +111,7 @@ static int release(void *buffer) {
 #endif
 
 __attribute__((constructor)) static void register_kernels(void) {
-    if (!strcasecmp(aclrtGetSocName(), "ascend910b1"))
+    if (!strcasecmp(aclrtGetSocName(), SOC))
         CHECK(load());
 }
 
@@ -126,7 +132,7 @@ static inline void describe_print_buffer(void) {
 
 uint32_t aclrtlaunch_add_custom(uint32_t blocks, aclrtStream stream, void *x, void *y, void *z, AddTiling *tiling) {
     if (!binary) {
-        printf("add_custom was built for ascend910b1, not %s\n", aclrtGetSocName());
+        printf("add_custom was built for " SOC ", not %s\n", aclrtGetSocName());
         return 0; /* generated stubs report success here too */
     }
     struct stub_arguments args = {.x = x, .y = y, .z = z, .tiling = *tiling};

@@ -25,6 +25,7 @@ class Kernel:
     roles: tuple = ()
     parameters: tuple = ()
     metadata: bool = True
+    for_310p: bool = False
 
     @property
     def symbols(self):
@@ -94,5 +95,6 @@ def write(kernels, text):
         table += struct.pack("<IIQQQQIIQQ", *start, link, info, 4, entry_size)
         body += data + bytes(-len(data) % 8)
     flags = 0x930000 if all(kernel.core == "aiv" for kernel in kernels) else 0x940000
+    flags = 0x8A0000 if kernels[0].for_310p else flags
     header = struct.pack("<16sHHIQQQI", b"\x7fELF\2\1\1", 2, 0x1029, 1, 0, 0, 64 + len(body), flags)
     return header + struct.pack("<6H", 64, 56, 0, 64, len(sections) + 1, len(sections) - 1) + body + table

@@ -143,6 +143,14 @@ int rtsModelUnbindStream(void *model, void *stream) {
     return rtModelUnbindStream(model, stream);
 }
 
+int rtEndGraph(void *model, void *) {
+    return object_check(model, MODEL);
+}
+
+int rtModelLoadComplete(void *model) {
+    return object_check(model, MODEL);
+}
+
 static int execute(const char *call, struct model *model, void *handle) {
     LOCKED;
     struct stream *stream;

@@ -199,6 +199,8 @@ int rtModelBindStream(void *model, void *stream, uint32_t flags);
 int rtsModelBindStream(void *model, void *stream, uint32_t flags);
 int rtModelUnbindStream(void *model, void *stream);
 int rtsModelUnbindStream(void *model, void *stream);
+int rtEndGraph(void *model, void *stream);
+int rtModelLoadComplete(void *model);
 int rtModelExecute(void *model, void *stream, uint32_t flags);
 int rtsModelExecute(void *model, int32_t timeout);
 int rtsModelExecuteAsync(void *model, void *stream);
