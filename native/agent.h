@@ -56,6 +56,7 @@ struct agent {
     python_object *allocate, *free; // null unless a hook wants them
     uint32_t trace;
     atomic_uint storage_failed;
+    atomic_uint cann_fault; // its code, until the application next waits: the queries that we wait by never return it
     char folder[PATH_MAX];
 };
 

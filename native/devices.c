@@ -82,6 +82,7 @@ struct cann_exception {
 static void record_cann_fault(const struct cann_exception *exception) {
     if (!exception || !agent_is_open)
         return;
+    agent.cann_fault = exception->code;
     char fields[192];
     snprintf(fields, sizeof fields,
              ", \"runtime\": \"cann\", \"task\": %u, \"task_stream\": %u, \"device\": %u, \"code\": %u",

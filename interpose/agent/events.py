@@ -130,6 +130,8 @@ class LiveEvent(Event):
         held = process.scratch.take_held(device, stream)
         try:
             device.wait(stream, _PATIENCE_WITH_A_STALLED_STREAM if queue in process.stalled else self._adapter.timeout)
+            if fault := process.shim.agent.cann_fault:
+                raise CallFailed("the device's earlier work", fault)
         except Unavailable as error:
             process.scratch.hold(held, stream)
             self._waited = error

@@ -67,6 +67,8 @@ class Graphs:
         edits = launch._edits or (
             Edits(launch._original, launch._original_slots) if launch._record.arguments.data else None
         )
+        task, task_stream = launch._adapter.latest_task()
+        launch._record = launch._record._replace(task=task, task_stream=task_stream)
         state = (edits, launch._known_sizes, launch._scratch, launch._leases)
         member = Member(launch._running_site, launch.as_sent(record.LAUNCHED), call, *state)
         if member.leases:

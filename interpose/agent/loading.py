@@ -6,6 +6,7 @@ import importlib.util
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -49,6 +50,7 @@ def load_hooks(config: Config) -> list[Hook]:
         given = entry.selectors
         if entry.use == "dump" and config.keep_last is not None:
             given = Selectors(count="all").override(given)
+            entry = replace(entry, options={"graphs": True, **entry.options})
         for event, function, own in _registrations(entry, position):
             name = f"{Path(entry.use).name}:{getattr(function, '__name__', event)}" if is_file else entry.use
             hooks.append(Hook(name, event, function, own, given))

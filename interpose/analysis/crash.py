@@ -5,10 +5,12 @@ import re
 import shlex
 from bisect import insort
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from interpose.analysis import error_codes, fault_address
 from interpose.analysis.unfinished import covers, unfinished
+from interpose.errors import InputError
 from interpose.store.run_lanes import Wait
 from interpose.store.run_launch import StoredLaunch
 from interpose.store.run_process import Process
@@ -59,6 +61,9 @@ class _Inquiry:
         self._process = process
         self._address = address
         self._launches, waits = process.latest
+        self._dumps = process.dumps_by_launch()
+        launch_calls = {launch.record.call for launch in self._launches}
+        self._our_waits = {wait for wait in waits if wait.status and wait.call in launch_calls}
         self._fault = next(iter(process.events["fault"]), None)
         refusals = (_as_wait(launch) for launch in self._launches if launch.status)
         failures = sorted((call for call in (*waits, *refusals) if call.status), key=lambda call: call.time)
@@ -119,7 +124,9 @@ class _Inquiry:
         listed = self._suspects[: -_LAUNCHES_LISTED - 1 : -1]
         if culprit and culprit not in listed:
             listed.append(culprit)
-        first_of_each = {error.status: error for error in reversed(self._errors)}
+        # The application's own call is the one that its user knows.
+        by_preference = sorted(self._errors, key=self._is_our_wait)
+        first_of_each = {error.status: error for error in reversed(by_preference)}
         return {
             **self._process.identity,
             "sync": self._process.sync,
@@ -128,12 +135,25 @@ class _Inquiry:
             "address": place,
             "culprit": culprit
             and {"index": culprit.record.launch_index, "known_by": known_by, **self._member(culprit)},
-            "unfinished": [_launch_json(launch) for launch in listed],
+            "unfinished": [{**_launch_json(launch), **self._saved(launch)} for launch in listed],
             "unfinished_count": len(self._suspects),
             "older_dropped": self._older_dropped(),
             "launched_after_failure": self._later,
             "rerun": self._rerun(culprit, place, command),
         }
+
+    def _saved(self, launch: StoredLaunch) -> dict[str, Any]:
+        """The log has no call stacks, but a launch's dump or finding does."""
+        index = launch.record.launch_index
+        kernels = self._failed_members(launch) or launch.members[::-1] or [launch]
+        folder = next(filter(None, (self._dumps.get(kernel.record.launch_index) for kernel in kernels)), None)
+        stack = next((event["stack"] for event in self._process.events["finding"] if event["launch"] == index), None)
+        if folder and not stack:
+            from interpose.store.dump import Dump
+
+            with suppress(InputError):
+                stack = Dump(folder).manifest["stack"]
+        return {"dump": folder and str(folder), "stack": stack or []}
 
     def _ran(self) -> list[StoredLaunch]:
         before = (launch for launch in self._launches if launch.record.time <= self._failed_at)
@@ -163,7 +183,12 @@ class _Inquiry:
 
     def _error_json(self, error: Wait) -> dict[str, Any]:
         explanation = error_codes.explain(self._runtime(error), error.status)
-        return {"call": self._process.call_name(error.call), "code": error.status, "explanation": explanation}
+        call = None if self._is_our_wait(error) else self._process.call_name(error.call)
+        return {"call": call, "code": error.status, "explanation": explanation}
+
+    def _is_our_wait(self, error: Wait) -> bool:
+        """The wait of a hook, or of --sync, is logged under the call of its launch."""
+        return error in self._our_waits
 
     def _rerun(
         self, culprit: StoredLaunch | None, place: dict[str, Any] | None, command: Sequence[str] | None
@@ -171,7 +196,9 @@ class _Inquiry:
         """The command that saves the inputs of the likeliest launches next time."""
         if not self._suspects:
             return None
-        names = [user["name"] for user in place["launches"] if user["unfinished"]] if place and not culprit else []
+        is_one_kernel = culprit is not None and (not culprit.is_graph or self._failed_members(culprit))
+        users = place["launches"] if place and not is_one_kernel else []
+        names = [user["name"] for user in users if user["unfinished"]]
         if not names:
             launches = [culprit] if culprit else self._suspects[::-1]
             kernels = (each for one in launches for each in self._failed_members(one) or one.members or [one])

@@ -6,11 +6,13 @@ from typing import Any
 
 from interpose.analysis.error_codes import TIMED_OUT
 from interpose.analysis.summary_text import who
+from interpose.model.frames import shortest, telling
 from interpose.text import byte_count, counted, printable
 
 _PROCESSES_IN_FULL = 8
 _LAUNCHES_SHOWN = 20
 _MEMBERS_SHOWN = 40
+_FRAMES_SHOWN = 3
 
 
 def render(reports: list[dict[str, Any]]) -> list[str]:
@@ -25,11 +27,17 @@ def render(reports: list[dict[str, Any]]) -> list[str]:
         if report not in in_full:
             lines.append(f"{_headline(report)}, with {counted(report['unfinished_count'], 'unfinished launch')}")
     rerun = next((report for report in in_full if report["rerun"] and _went_wrong(report)), None)
-    if rerun:
+    if rerun and not _is_caught(rerun):
         if any("launches" in launch for launch in rerun["unfinished"]):
-            lines.append("a kernel inside a graph is dumped without its buffers, so switch graphs off if you can")
+            lines.append("a kernel inside a graph is dumped with its buffers as they were before the whole graph")
         lines += ["to catch the inputs next time:", f"  {rerun['rerun']}"]
     return [printable(line) for line in lines]
+
+
+def _is_caught(report: dict[str, Any]) -> bool:
+    culprit = report["culprit"]
+    launches = [each for each in report["unfinished"] if not culprit or each["index"] == culprit["index"]]
+    return all(each["dump"] and "launches" not in each for each in launches)
 
 
 def _went_wrong(report: dict[str, Any]) -> bool:
@@ -66,7 +74,9 @@ def _report(report: dict[str, Any]) -> Iterator[str]:
             yield f"  {error['explanation']}"
         else:
             explained = fault and fault["code"] == error["code"]
-            yield f"  {error['call']} returned {error['code']}{'' if explained else _because(error)}"
+            if error["call"] or not explained:
+                call = error["call"] or "waiting for a launch"
+                yield f"  {call} returned {error['code']}{'' if explained else _because(error)}"
     if report["address"]:
         yield from _address(report["address"])
     yield from _launches(report)
@@ -118,7 +128,7 @@ def _launches(report: dict[str, Any]) -> Iterator[str]:
     elif not _went_wrong(report):
         yield f"  {amount} not known to have finished, newest first; each stream is at its oldest or beyond:"
     else:
-        advice = "" if report["sync"] else " (only --sync tells which is the culprit)"
+        advice = "" if report["sync"] or count == 1 else " (only --sync tells which is the culprit)"
         yield f"  suspects: {amount} not known to have finished, newest first{advice}:"
     for launch in launches[:_LAUNCHES_SHOWN]:
         yield from _launch(launch)
@@ -132,6 +142,9 @@ def _launch(launch: dict[str, Any], failed_member: int | None = None) -> Iterato
     yield f"    {launch['text']}"
     if "sent" in launch:
         yield f"      sent as {launch['sent']['text']}"
+    yield from (f"      from {place}" for place in telling(launch["stack"], _FRAMES_SHOWN))
+    if launch["dump"]:
+        yield f"      saved in {shortest(launch['dump'])}"
     members = [each for each in launch.get("launches", ()) if failed_member in (None, each["index"])][::-1]
     yield from (f"      {member['text']}" for member in members[:_MEMBERS_SHOWN])
     if members[_MEMBERS_SHOWN:]:

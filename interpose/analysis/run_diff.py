@@ -67,8 +67,7 @@ class _Evidence:
         annotations = process.annotations("digest") if process else ()
         # As text, a million digests take a fraction of the memory.
         self._digests = {event["launch"]: json.dumps(event.get("value")) for event in annotations}
-        folders = process.dump_folders() if process else ()
-        self.dumps = {int(index): path for path in folders if (index := path.name.partition("-")[0]).isdecimal()}
+        self.dumps = process.dumps_by_launch() if process else {}
 
     def digest(self, index: int) -> dict[str, Any] | None:
         value = json.loads(self._digests.get(index, "null"))

@@ -40,6 +40,8 @@ def _run(arguments: argparse.Namespace) -> str:
     failures = crashes(processes, address=address)
     report = summary.summarize(arguments.path, processes)
     if arguments.json:
+        for failure in failures:
+            del failure["status"]  # only `run` sees how a process ended
         return json.dumps({**report, "crashes": failures}, indent=2)
     return "\n".join([*summary_text.render(report), *crash_text.render(failures)])
 

@@ -59,7 +59,7 @@ class Check:
     def __init__(self, name: str, options: interpose.Options, body: Body, *, inputs_get_lost: bool = True) -> None:
         self._name = name
         self._body = body
-        self._dumps = switch(options, "dump", default=False)
+        self._dumps = options.switch("dump", default=False)
         self._dumps_ahead = self._dumps and inputs_get_lost
         self._captured: set[int] = set()
         self._said: set[object] = set()
@@ -117,10 +117,3 @@ class Check:
 
 def _label(launch: interpose.Launch) -> str:
     return short_name(launch.kernel.symbol, launch.kernel.name, launch.kernel.demangled)
-
-
-def switch(options: interpose.Options, key: str, *, default: bool) -> bool:
-    value = options.get(key, default)
-    if not isinstance(value, bool):
-        raise interpose.InputError(f"option {key} is true or false, not {value!r}")
-    return value

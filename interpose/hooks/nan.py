@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import interpose
-from interpose.hooks.checking import Check, Use, switch, uses
+from interpose.hooks.checking import Check, Use, uses
 from interpose.hooks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Changes, Tally, can_be_nan
 from interpose.model.memory import CHUNK_SIZE
 from interpose.text import counted
@@ -65,7 +65,7 @@ class _Tensor:
 class Nan:
     def __init__(self, options: interpose.Options) -> None:
         options.allow("dump", "inf")
-        self._kinds = (NAN, UPDATED, UNWRITTEN, *[INF] * switch(options, "inf", default=True))
+        self._kinds = (NAN, UPDATED, UNWRITTEN, *[INF] * options.switch("inf", default=True))
         self._check = Check("nan", options, self._examine)
         self._accounted_for: set[tuple[int, bool]] = set()  # (serial, is Inf): a finding covers what is in there
 

@@ -36,6 +36,13 @@ class Options(dict[str, Any]):
             raise InputError(f"option {key}: there is no file {path}")
         return path
 
+    def switch(self, key: str, *, default: bool) -> bool:
+        """An option that is true or false."""
+        value = self.get(key, default)
+        if not isinstance(value, bool):
+            raise InputError(f"option {key} is true or false, not {value!r}")
+        return value
+
     def allow(self, *keys: str) -> None:
         """Refuse any other option, so that a misspelt one does not go unnoticed."""
         for key in self.keys() - keys:

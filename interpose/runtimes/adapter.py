@@ -149,6 +149,10 @@ class Adapter(ABC):
     def note_load(self, visit: Visit) -> None:  # noqa: B027
         """An explicit load is about to be made."""
 
+    def latest_task(self) -> tuple[int, int]:
+        """The ids, of the task and its stream, by which a fault would name this thread's latest launch."""
+        return 0, 0
+
     def sizes(self, code: KernelCode | None, visit: Visit) -> KnownSizes:
         return lambda tiling: ("allocation", {})
 

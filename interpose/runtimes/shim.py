@@ -132,7 +132,7 @@ class Agent(ctypes.Structure):
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
         ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
         *_fields(py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free"),
-        *_fields(c_uint32, "trace storage_failed"),
+        *_fields(c_uint32, "trace storage_failed cann_fault"),
         ("folder", ctypes.c_char * 4096),
     )
 

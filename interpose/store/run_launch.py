@@ -21,6 +21,7 @@ class StoredLaunch(NamedTuple):
     thread: int
     record: LaunchRecord
     sent: LaunchRecord | None = None
+    in_graph: bool = False
 
     @property
     def time(self) -> int:
@@ -58,6 +59,7 @@ class StoredLaunch(NamedTuple):
                 self.process,
                 self.thread,
                 member._replace(time=when, stream=stream, status=status, flags=member.flags & ~record.CAPTURED),
+                in_graph=True,
             )
             for member in self.process.graphs.get(self.record.kernel, ())
         ]
@@ -109,8 +111,8 @@ class StoredLaunch(NamedTuple):
             "captured": self.captured,
             "skipped": self.skipped,
             "changed by a hook": self.sent,
-            "call has not returned": self.status is None and not self.skipped,
-            f"returned {self.status}": self.status,
+            "call has not returned": self.status is None and not self.skipped and not self.in_graph,
+            f"returned {self.status}": self.status and not self.in_graph,
         }
         return [note for note, applies in notes.items() if applies]
 

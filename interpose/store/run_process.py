@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -132,7 +133,13 @@ class Process:
 
     def dump_folders(self) -> list[Path]:
         folders = [manifest.parent for manifest in self.path.glob("dumps/[!.]*/manifest.json")]
-        return sorted(folders, key=lambda folder: (len(folder.name.partition("-")[0]), folder.name))
+        # By number: a graph's kernel keeps its index, and its later dumps end in .2, .3 and so on.
+        return sorted(folders, key=lambda folder: (*map(int, re.findall(r"^[0-9]+|(?<=\.)[0-9]+$", folder.name)),))
+
+    def dumps_by_launch(self) -> dict[int, Path]:
+        """The latest of each."""
+        folders = self.dump_folders()
+        return {int(index): path for path in folders if (index := path.name.partition("-")[0]).isdecimal()}
 
     def damage(self) -> list[str]:
         """What could not be read so far."""
