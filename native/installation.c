@@ -11,6 +11,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __aarch64__
+#define DEBIAN_LIBRARIES "lib/aarch64-linux-gnu"
+#else
+#define DEBIAN_LIBRARIES "lib/x86_64-linux-gnu"
+#endif
+
 static char start_folder[PATH_MAX];
 
 // The paths in LD_PRELOAD and INTERPOSE_CONFIG may be relative, and the application may move before we need them.
@@ -42,24 +48,38 @@ static char *resolved(char *path) {
     return real ? real : path;
 }
 
+// Not fscanf, which ties a build made on glibc 2.38 to that version.
+static bool read_line(FILE *file, char **line) {
+    size_t capacity = 0;
+    *line = NULL;
+    return getline(line, &capacity, file) > 0 && strtok_r(*line, "\n", &(char *){NULL});
+}
+
 // `interpose env --shim` makes a link to the shim with this file beside it, where the layout below does not hold.
 static bool read_named_python(const char *shim, struct installation *installation) {
     FILE *file = fopen(text("%s/python.txt", ancestor(shim, 1)), "re");
     if (!file)
         return false;
-    bool complete = fscanf(file, "%m[^\n]\n%m[^\n]", &installation->executable, &installation->libpython) == 2;
+    bool complete = read_line(file, &installation->executable) && read_line(file, &installation->libpython);
     fclose(file);
     return complete;
 }
 
-// PREFIX/lib/python3.X/site-packages belongs to PREFIX/bin/python3.X.
+// PREFIX/lib/python3.X/site-packages belongs to PREFIX/bin/python3.X. Its libpython is never left to the loader's
+// search, because LD_LIBRARY_PATH may lead to another build of the same version.
 static bool derive_python(struct installation *installation) {
     const char *python = basename(ancestor(installation->import_root, 1));
     installation->executable = text("%s/bin/%s", ancestor(installation->import_root, 3), python);
-    installation->libpython = text("%s/lib/lib%s.so.1.0", ancestor(resolved(installation->executable), 2), python);
-    if (access(installation->libpython, R_OK) != 0)
-        installation->libpython = basename(installation->libpython); // a distribution's, which the loader finds
-    return strncmp(python, "python3", 7) == 0 && access(installation->executable, X_OK) == 0;
+    if (strncmp(python, "python3", 7) != 0 || access(installation->executable, X_OK) != 0)
+        return false;
+    const char *base = ancestor(resolved(installation->executable), 2);
+    const char *folders[] = {DEBIAN_LIBRARIES, "lib64", "lib"};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++) {
+        installation->libpython = text("%s/%s/lib%s.so.1.0", base, folders[i], python);
+        if (access(installation->libpython, R_OK) == 0)
+            return true;
+    }
+    return false;
 }
 
 bool find_installation(struct installation *installation) {
@@ -74,7 +94,7 @@ bool find_installation(struct installation *installation) {
     installation->import_root = ancestor(installed, 2);
     if (read_named_python(as_preloaded, installation) || derive_python(installation))
         return true;
-    say("cannot tell which Python %s belongs to, so every call is forwarded unseen; "
+    say("cannot find the Python and libpython that %s belongs to, so every call is forwarded unseen; "
         "preload the path that `interpose env --shim` prints",
         shim.path);
     return false;

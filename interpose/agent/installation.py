@@ -15,15 +15,25 @@ _SEPARATORS = re.compile(r"[\s:]")  # LD_PRELOAD has no quoting
 
 
 def libpython() -> Path:
-    name = f"libpython{sysconfig.get_config_var('LDVERSION')}.so.1.0"
-    folders = [Path(sys.base_prefix, "lib"), Path(sysconfig.get_config_var("LIBDIR") or "/usr/lib")]
-    for folder in folders:
-        if (folder / name).is_file():
-            return folder / name
-    raise InputError(
-        f"{sys.executable} has no shared library ({name} is not in {folders[-1]}): on Debian and Ubuntu install "
-        f"libpython{sysconfig.get_python_version()}; elsewhere use a Python from conda or built with --enable-shared"
-    )
+    configured = Path(sysconfig.get_config_var("LIBDIR") or "/usr/lib", _libpython_name())
+    found = _libpython_under(Path(sys.base_prefix)) or configured
+    if not found.is_file():
+        raise InputError(
+            f"{sys.executable} has no shared library ({found.name} is not in {found.parent}): on Debian and Ubuntu "
+            f"install libpython{sysconfig.get_python_version()}; elsewhere use a Python from conda or built with "
+            "--enable-shared"
+        )
+    return found
+
+
+def _libpython_name() -> str:
+    return f"libpython{sysconfig.get_config_var('LDVERSION')}.so.1.0"
+
+
+def _libpython_under(prefix: Path) -> Path | None:
+    """Where the shim looks, in its order."""
+    folders = (f"lib/{os.uname().machine}-linux-gnu", "lib64", "lib")
+    return next(filter(Path.is_file, (prefix / folder / _libpython_name() for folder in folders)), None)
 
 
 def shim_path() -> Path:
@@ -40,7 +50,8 @@ def _tells_its_python(shim: Path) -> bool:
     executable = Path(sys.prefix, "bin", version)
     if shim.parents[2] != Path(sys.prefix, "lib", version).resolve() or not executable.exists():
         return False
-    return sys.base_prefix == "/usr" or libpython().resolve().parent == executable.resolve().parents[1] / "lib"
+    derived = _libpython_under(executable.resolve().parents[1])
+    return derived is not None and derived.samefile(libpython())
 
 
 def _linked(shim: Path) -> Path:

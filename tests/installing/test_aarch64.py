@@ -25,6 +25,9 @@ def test_a_cann_program_is_dumped_and_hooked(tmp_path):
     hook = REPOSITORY / "examples/hook_package/interpose_peaks.py"
     (tmp_path / "hooks.toml").write_text(main_job.CONFIG.format(hook=hook))
     variables = cann.environment("9.2", compiler=arm64.COMPILER) | {"INTERPOSE_CONFIG": "hooks.toml"}
+    # As with a conda environment's lib/ on the path: this one is not for Debian's Python.
+    (tmp_path / f"libpython{platforms.ARM64_PYTHON}.so.1.0").write_text("another build")
+    variables["LD_LIBRARY_PATH"] += f":{tmp_path}"
     qemu = [tool("qemu-aarch64"), "-L", root, "-E", f"LD_PRELOAD={shim}"]
     result = product.call(*qemu, *cann.example(arm64.COMPILER), env=variables, cwd=tmp_path)
     main_job.check("cann", result, tmp_path / "out")

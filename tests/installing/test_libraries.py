@@ -9,8 +9,15 @@ from tests.bed import platforms
 from tests.bed.cache import REPOSITORY, check
 from tests.installing import arm64
 
-GLIBC_LIBRARIES = {"libc.so.6", "libdl.so.2", "libpthread.so.0", "ld-linux-x86-64.so.2", "ld-linux-aarch64.so.1"}
-LOADER_FUNCTIONS = {"dlopen", "dlsym", "dlvsym", "__libc_start_main"}
+GLIBC_LIBRARIES = {
+    "libc.so.6",
+    "libdl.so.2",
+    "libm.so.6",
+    "libpthread.so.0",
+    "ld-linux-x86-64.so.2",
+    "ld-linux-aarch64.so.1",
+}
+LIBC_FUNCTIONS = {"dlopen", "dlsym", "dlvsym", "__libc_start_main", "abort"}
 
 
 @pytest.fixture(params=["this machine", "aarch64"])
@@ -47,7 +54,7 @@ def test_the_shim_exports_only_what_it_intercepts(folder):
     with open(folder / "libinterpose.so", "rb") as file:
         symbols = ELFFile(file).get_section_by_name(".dynsym").iter_symbols()
         exported = {s.name for s in symbols if s["st_shndx"] != "SHN_UNDEF" and s["st_info"]["bind"] != "STB_LOCAL"}
-    assert exported == {*calls, *LOADER_FUNCTIONS}
+    assert exported == {*calls, *LIBC_FUNCTIONS}
 
 
 def test_the_shim_loads_on_the_old_glibc():
