@@ -95,9 +95,9 @@ class Bounds:
         for use in _with_pointer_tables(uses(launches)):
             users.setdefault(use.buffer.allocation, []).append(use)
         for allocation, using in users.items():
-            for _, text in self._damages(event.memory, event.runtime, allocation):
+            for is_after, text in self._damages(event.memory, event.runtime, allocation):
                 earlier = f"was damaged before this launch: a copy or an unchecked kernel wrote {text}"
-                self._check.report(event, using[:1], "earlier", earlier)
+                self._check.report(event, using[:1], f"earlier {is_after}", earlier)
         yield
         for allocation, using in users.items() if event.status == 0 else ():
             for is_after, text in self._damages(event.memory, event.runtime, allocation):
