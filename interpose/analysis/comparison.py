@@ -58,8 +58,8 @@ def compare_buffers(
             tally.add(expected, found, size)
         size += len(expected)
     count = -(-size // tally.item_size)
-    result = {"name": view.name, "dtype": view.dtype, "size": size, "count": count, "equal": not tally.differing}
-    result |= {"differing": tally.differing, "tolerated": tally.tolerated}
+    result: dict[str, Any] = {"name": view.name, "dtype": view.dtype, "size": size, "count": count}
+    result |= {"equal": not tally.differing, "differing": tally.differing, "tolerated": tally.tolerated}
     if tally.differing:
         result["first"] = _place(tally.first, view, count)
     if tally.largest and view.dtype:
@@ -120,11 +120,10 @@ class _Tally:
 
 
 def _errors(wanted: NDArray[Any], got: NDArray[Any]) -> NDArray[Any]:
-    errors: NDArray[Any]
     if wanted.dtype.kind in "iu":  # exact, where converting first would lose the difference of large values
-        errors = numpy.maximum(wanted, got).astype(numpy.uint64) - numpy.minimum(wanted, got).astype(numpy.uint64)
-        return errors.astype(float)
-    errors = numpy.abs(wanted.astype(complex if wanted.dtype.kind == "c" else float) - got)
+        distances = numpy.maximum(wanted, got).astype(numpy.uint64) - numpy.minimum(wanted, got).astype(numpy.uint64)
+        return numpy.asarray(distances, float)
+    errors: NDArray[Any] = numpy.abs(wanted.astype(complex if wanted.dtype.kind == "c" else float) - got)
     errors[(wanted == got) | (numpy.isnan(wanted) & numpy.isnan(got))] = 0
     return errors
 

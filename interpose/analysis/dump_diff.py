@@ -35,7 +35,8 @@ _MOST_SHOWN = 40
 
 
 def compare(a: Dump, b: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any]:
-    one, other = informed(a, knowledge), informed(b, knowledge)
+    problems: list[str] = []
+    one, other = (informed(dump, knowledge, problems.append) for dump in (a, b))
     for folder in (one, other):
         folder.check_files()
     one, other = _share_names(one, other), _share_names(other, one)
@@ -48,7 +49,7 @@ def compare(a: Dump, b: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str
     views, other_views = ({view.name: view for view in covering(folder.manifest)} for folder in (one, other))
     pairs = [(view, other_views[name]) for name, view in views.items() if name in other_views]
     moved_back = Relocation(Move(theirs.address, theirs.size, ours.address) for ours, theirs in pairs)
-    notes = [
+    notes = list(dict.fromkeys(problems)) + [
         f"only {side} has {name}"
         for side, own, foreign in (("A", views, other_views), ("B", other_views, views))
         for name, view in own.items()

@@ -2,52 +2,143 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
-from interpose.config import KernelEntry
+from interpose.agent.scope import scope
+from interpose.config import ArgumentEntry, KernelEntry
 from interpose.config.knowledge import Knowledge
-from interpose.model.declarations import Layout
+from interpose.errors import InputError
+from interpose.model import dtypes
+from interpose.model.arguments import Arguments
+from interpose.model.layouts import may_hold_address
 from interpose.model.selectors import spellings
-from interpose.model.slots import decode_tiling, fit, host_tiling, tiling_slot
+from interpose.model.slots import WORD, Slot, decode_tiling, fit, host_tiling, tiling_slot
 from interpose.store.dump import Dump, folder_of
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.manifest import Manifest, Pointer, Tiling
+from interpose.store.naming import pointer_names, slot_names
+from interpose.store.views import find_slot, up_to_neighbours, views
+from interpose.text import say
+
+_GIVEN = "configuration"
 
 
-def informed(dump: Dump, entries: Sequence[KernelEntry]) -> DumpFolder:
+def informed(dump: Dump, entries: Sequence[KernelEntry], warn: Callable[[str], None] = say) -> DumpFolder:
     folder = folder_of(dump)
     old = folder.manifest
     names = spellings(old.kernel, old.name, old.demangled)
-    if not any(entry.matches(names) for entry in entries):
+    entries = [entry for entry in entries if entry.matches(names)]
+    if not entries:
         return folder
-    knowledge = Knowledge(tuple(entries), names)
-    block = old.argument_block
-    manifest = replace(old, parameters=list(fit(knowledge.refine(old.parameters, old.runtime), block.parameters_end)))
-    slot = tiling_slot(manifest.parameters, block)
-    if slot and not manifest.tiling and (data := host_tiling(slot, block)) is not None:
-        manifest.tiling = Tiling(slot.offset, data, slot.layout.to_json() if slot.layout else None)
-    if manifest.tiling and knowledge.tiling_layout:
-        manifest.tiling = replace(manifest.tiling, layout=knowledge.tiling_layout.to_json())
-    manifest.pointers = [_retyped(pointer, manifest, old) for pointer in old.pointers]
+    knowledge = Knowledge(entries, names)
+    slots = fit(knowledge.refine(old.parameters, old.runtime), old.argument_block.parameters_end)
+    manifest = replace(old, parameters=list(slots))
+    manifest.pointers = [each for pointer in old.pointers if (each := _in_its_slot(pointer, manifest, old))]
+    manifest.tiling = _tiling(folder.with_manifest(manifest), knowledge)
+    unused = _type_by_name(manifest, entries)
+    _resize(manifest, knowledge)
+    _forget_pointers_among_values(manifest)
+    for problem in knowledge.problems:
+        warn(problem)
+    for key in unused:
+        known = ", ".join(slot_names(manifest.parameters)) or "none"
+        warn(f"this dump has no argument or buffer {key}; its arguments are {known}")
     return folder.with_manifest(manifest)
 
 
-def tiling_layout(manifest: Manifest) -> Layout | None:
-    return Layout.from_json(manifest.tiling.layout) if manifest.tiling and manifest.tiling.layout else None
-
-
 def tiling_values(manifest: Manifest) -> dict[str, Any] | tuple[int, ...] | None:
-    return decode_tiling(manifest.tiling.hex, tiling_layout(manifest)) if manifest.tiling else None
+    return decode_tiling(manifest.tiling.hex, manifest.tiling.layout) if manifest.tiling else None
 
 
-def _retyped(pointer: Pointer, manifest: Manifest, old: Manifest) -> Pointer:
-    at = pointer.offset if pointer.offset < manifest.argument_block.parameters_end else pointer.slot
+def _in_its_slot(pointer: Pointer, manifest: Manifest, old: Manifest) -> Pointer | None:
+    """A copy that takes its type from its parameter. None if that turns out to hold numbers there."""
+    among_parameters = pointer.offset < manifest.argument_block.parameters_end
+    at = pointer.offset if among_parameters else pointer.slot
     slot = next((slot for slot in manifest.parameters if at is not None and slot.offset <= at < slot.end), None)
     if pointer.holder is not None or slot is None:
-        return pointer
-    pointer = replace(pointer, slot=slot.offset)
-    if slot.dtype and slot not in old.parameters:
-        pointer.dtype, pointer.dtype_source = slot.dtype, slot.dtype_source
-    return pointer
+        return replace(pointer)
+    if among_parameters and slot.is_pointer is False:
+        inside = pointer.offset - slot.offset
+        if inside + WORD > slot.size or (slot.layout and not may_hold_address(slot.layout, inside)):
+            return None
+    if slot.dtype and slot not in old.parameters and (slot.is_pointer is not False or slot.dtype_source == _GIVEN):
+        return replace(pointer, slot=slot.offset, dtype=slot.dtype, dtype_source=slot.dtype_source)
+    return replace(pointer, slot=slot.offset)
+
+
+def _tiling(dump: DumpFolder, knowledge: Knowledge) -> Tiling | None:
+    manifest = dump.manifest
+    if manifest.tiling:
+        return replace(manifest.tiling, layout=knowledge.tiling_layout or manifest.tiling.layout)
+    slot = tiling_slot(manifest.parameters, manifest.argument_block)
+    if slot is None:
+        return None
+    layout, data = knowledge.tiling_layout or slot.layout, host_tiling(slot, manifest.argument_block)
+    if data is None and layout:
+        data = dump.read(int.from_bytes(manifest.raw(slot), "little"), layout.size, "before")
+    return Tiling(slot.offset, data, layout) if data else None
+
+
+def _type_by_name(manifest: Manifest, entries: Sequence[KernelEntry]) -> list[str | int]:
+    """Type the buffers that are no parameter, such as variables and a table's members. Returns the keys left over."""
+    given = {key: table for entry in reversed(entries) for key, table in entry.args.items()}
+    types = {key: table.dtype for key, table in given.items() if find_slot(manifest, key) is None}
+    names = pointer_names(manifest)
+    for pointer, name in zip(manifest.pointers, names, strict=True):
+        if dtype := types.get(name):
+            pointer.dtype, pointer.dtype_source = dtype, _GIVEN
+    manifest.buffers = [
+        replace(region, dtype=types.get(region.variable or "", region.dtype)) for region in manifest.buffers
+    ]
+    return [key for key in types if key not in names and all(region.variable != key for region in manifest.buffers)]
+
+
+def _resize(manifest: Manifest, knowledge: Knowledge) -> None:
+    visible = [slot for slot in manifest.parameters if not slot.hidden]
+    pointers = {pointer.offset: pointer for pointer in manifest.pointers if pointer.holder is None}
+
+    def shape(slot: Slot) -> Sequence[int] | None:
+        return pointers[slot.offset].shape if slot.offset in pointers else None
+
+    # All that expressions ask of a launch.
+    launch = SimpleNamespace(grid=manifest.grid, block=manifest.block, tiling_key=manifest.tiling_key)
+    launch.args, launch.tiling = Arguments(cast(Any, manifest), visible), tiling_values(manifest)
+    names = scope(cast(Any, launch), knowledge.symbols, shape)
+    tables = [(slot, knowledge.argument(position, slot.name)) for position, slot in enumerate(visible)]
+    # Shapes first, since a size may be worked out from another tensor's.
+    for slot, given in sorted(tables, key=lambda entry: entry[1].shape is None):
+        if slot.size == WORD and slot.layout is None and (pointer := pointers.get(slot.offset)):
+            try:
+                _resize_one(pointer, given, names, manifest.buffers[pointer.buffer].allocation_end - pointer.address)
+            except InputError as error:
+                knowledge.problems.append(f"the size of argument {visible.index(slot)} is left as it was: {error}")
+
+
+def _resize_one(pointer: Pointer, given: ArgumentEntry, names: Any, room: int) -> None:
+    shape = pointer.shape if given.shape is None else tuple(length.evaluate(names) for length in given.shape)
+    size, source = pointer.size, pointer.size_source
+    if given.size is not None:
+        size, source = given.size.evaluate(names), "expression"
+    elif given.shape is not None and shape is not None and pointer.dtype:
+        size, source = math.prod(shape) * dtypes.item_size(pointer.dtype), "shape"
+    if min((size, *(shape or ()))) < 0 or size > room:
+        raise InputError(f"it comes to {size:,} bytes, and its allocation has {room:,}")
+    pointer.size, pointer.size_source, pointer.shape = size, source, shape
+
+
+def _forget_pointers_among_values(manifest: Manifest) -> None:
+    """Had the type been known, the dump would not have looked for pointers in a buffer of floats."""
+    typed = [view for view in up_to_neighbours(views(manifest)) if view.dtype not in (None, *dtypes.ADDRESS_HOLDERS)]
+    told = [view for view in typed if view.pointer and view.pointer.dtype_source in (_GIVEN, "signature")]
+
+    def is_value(pointer: Pointer) -> bool:
+        if pointer.holder is None:
+            return False
+        place = manifest.buffers[pointer.holder].address + pointer.offset
+        return any(view.address <= place < view.end for view in told)
+
+    manifest.pointers = [pointer for pointer in manifest.pointers if not is_value(pointer)]

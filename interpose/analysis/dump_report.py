@@ -8,7 +8,7 @@ from typing import Any
 
 from interpose.analysis.buffer_statistics import statistics, statistics_text
 from interpose.analysis.dump_arguments import as_json, locator
-from interpose.analysis.dump_knowledge import informed, tiling_layout, tiling_values
+from interpose.analysis.dump_knowledge import informed, tiling_values
 from interpose.config import KernelEntry
 from interpose.model import dtypes, formatting
 from interpose.store.dump import Dump
@@ -27,16 +27,9 @@ def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any
     folder.check_files()
     manifest = folder.manifest
     stored = manifest.to_json()
-    tiling = manifest.tiling.hex if manifest.tiling else None
-    layout = tiling_layout(manifest)
+    tiling, layout = (manifest.tiling.hex, manifest.tiling.layout) if manifest.tiling else (None, None)
     arguments = formatting.arguments(manifest.parameters, manifest.argument_block, locator(manifest), layout, tiling)
-    notes = [f"left out: {sentence}" for sentence in manifest.left_out]
-    if (
-        manifest.has_inputs
-        and not manifest.has_outputs
-        and not any(note.startswith("the outputs") for note in manifest.left_out)
-    ):
-        notes.append("left out: the outputs: the process ended during this launch, or is still in it")
+    notes = [f"left out: {sentence}" for sentence in manifest.lacks]
     if layout and tiling is not None and layout.size > len(tiling):
         notes.append(f"{layout.name} has {layout.size} bytes and the tiling data only {len(tiling)}")
     notes += [f"kernel_config.bin: {warning}" for warning in manifest.launcher_warnings]
@@ -56,11 +49,13 @@ def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any
 def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
     sizes = {moment: folder.saved_size(view.address, view.size, moment) for moment in ("before", "after")}
     chunks = {moment: partial(folder.chunks, view.address, view.size, moment) for moment in sizes}
+    region = folder.manifest.buffers[view.pointer.buffer] if view.pointer else None
     described: dict[str, Any] = {
         "name": view.name,
         "address": hex(view.address),
         "size": view.size,
         "size_source": view.size_source,
+        "to_allocation_end": region is None or view.end == region.allocation_end,
         "dtype": view.dtype,
         "shape": list(view.shape_for(view.size // dtypes.item_size(view.dtype))) if view.dtype else view.shape,
         "saved": [moment for moment, size in sizes.items() if size],
@@ -98,7 +93,8 @@ def _buffer_lines(report: dict[str, Any]) -> list[str]:
     for buffer in report["buffers"]:
         kind = f"{buffer['dtype'] or 'unknown dtype'}{list(buffer['shape']) if buffer['shape'] else ''}"
         source = buffer["size_source"].replace("_", " ")
-        size = "inexact: up to the allocation's end" if source == "allocation" else f"from {source}"
+        reach = "up to the allocation's end" if buffer["to_allocation_end"] else "part of a larger allocation"
+        size = f"inexact: {reach}" if source == "allocation" else f"from {source}"
         state = {True: "changed", False: "unchanged", None: f"saved: {' and '.join(buffer['saved']) or 'nothing'}"}
         lines.append(f"{buffer['name']}: {kind}, {byte_count(buffer['size'])} ({size}), {state[buffer['changed']]}")
         moments = ("before",) if buffer["changed"] is False else ("before", "after")

@@ -6,13 +6,14 @@ import re
 from collections.abc import Iterable
 from string import Template
 
-from interpose.analysis import cpp_text, reproducer
+from interpose.analysis import cpp_cann_text, cpp_text, reproducer
 from interpose.analysis.export import Export
 from interpose.binaries import Image
 from interpose.binaries.description import MAGIC_CUBE, MAGIC_VECTOR
 from interpose.model.record import HAS_TILING
 from interpose.model.slots import WORD
-from interpose.runtimes.cann.registering import magic_for
+from interpose.runtimes.cann.registering import key_for, magic_for
+from interpose.runtimes.cann.replaying import SIMT_LAUNCH, launch_call, padding
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.manifest import Manifest
 from interpose.store.naming import buffer_names
@@ -26,9 +27,9 @@ _MOST_SIZE_WORDS = 998
 def export_cpp(dump: DumpFolder) -> Export:
     manifest = dump.manifest
     reproducer.check_complete(dump)
-    export = Export("run `make run` in that folder", warnings=[f"the dump lacks {what}" for what in manifest.left_out])
+    export = Export("run `make run` in that folder", warnings=[f"the dump lacks {what}" for what in manifest.lacks])
     tables = _tables(dump, export)
-    image = reproducer.dumped_image(dump)
+    image = dump.image()
     if manifest.runtime == "hip":
         vendor, makefile, code = _hip(manifest, image), cpp_text.HIP_MAKEFILE, "data/code.hsaco"
     else:
@@ -52,26 +53,21 @@ def _tables(dump: DumpFolder, export: Export) -> dict[str, object]:
                 export.files[exported[stored]] = dump.chunks(region.address, region.size, moment)
             files.append(_literal(exported.get(stored)))
         buffers.append((_literal(name), hex(region.address), region.size, *files))
-    places = (
-        (
-            pointer.offset
-            if pointer.holder is None
-            else hex(manifest.buffers[pointer.holder].address + pointer.offset),
-            hex(pointer.address),
-        )
-        for pointer in manifest.pointers
-    )
-    pointers = list(zip(manifest.pointers, places, strict=True))
-    zeroed = ("true" if not old.saved_whole and old.size <= reproducer.LARGEST_ZEROED else "false" for old in originals)
+    in_arguments = [(each.offset, hex(each.address)) for each in manifest.pointers if each.holder is None]
+    in_memory = [
+        (hex(manifest.buffers[each.holder].address + each.offset), hex(each.address))
+        for each in manifest.pointers
+        if each.holder is not None
+    ]
     data = manifest.argument_block.data
     return {
         "kernel": _literal(manifest.kernel),
         "allocations": _rows(
-            (hex(o.address), o.size, _literal(o.variable), z) for o, z in zip(originals, zeroed, strict=True)
+            (hex(old.address), old.size, _literal(old.variable), str(old.zero_first).lower()) for old in originals
         ),
         "buffers": _rows(buffers),
-        "argument_pointers": _rows(place for pointer, place in pointers if pointer.holder is None),
-        "memory_pointers": _rows(place for pointer, place in pointers if pointer.holder is not None),
+        "argument_pointers": _rows(in_arguments),
+        "memory_pointers": _rows(in_memory),
         "arguments": "".join(
             "    " + " ".join(f"0x{byte:02x}," for byte in data[offset : offset + WORD]) + f" // {offset}\n"
             for offset in range(0, len(data), WORD)
@@ -104,19 +100,10 @@ def _cann(manifest: Manifest, image: Image) -> str:
     family = re.match(r"ascend\d+([a-z]|_\d\d)?", soc)
     patches = list(manifest.argument_block.patches)
     tiling = patches.pop(0) if manifest.argument_block.flags & HAS_TILING else None
-    by_key, vector = manifest.tiling_key is not None, manifest.call.startswith("rtVectorCore")
-    keyed_call = "rtVectorCoreKernelLaunchWithHandle" if vector else "rtKernelLaunchWithHandleV2"
-    named_call = "rtVectorCoreKernelLaunch" if vector else "rtKernelLaunchWithFlagV2"
-    kernel = image.kernel(manifest.kernel)
-    statements = Template(cpp_text.CANN_BY_KEY if by_key else cpp_text.CANN_BY_NAME).substitute(
-        call=keyed_call if by_key else named_call,
-        key=manifest.tiling_key,
-        symbol=_literal(kernel.symbol if kernel else manifest.kernel),
-        blocks=manifest.grid[0],
-    )
     fills = {"ffts": "sync_address", "overflow": "overflow_address"}
-    return Template(cpp_text.CANN).substitute(
-        statements=statements,
+    return Template(cpp_cann_text.DEVICE).substitute(
+        statements=_cann_launch(manifest, image),
+        padding=padding(reproducer.request(manifest)),
         soc=soc,
         family=_literal(family[0] if family else "ascend"),
         type=_CONTAINER_TYPES.get(magic, 0),
@@ -130,6 +117,21 @@ def _cann(manifest: Manifest, image: Image) -> str:
         hidden="".join(
             f"    set_word({at}, {fills[kind]}());\n" for at, kind in reproducer.runtime_slots(manifest).items()
         ),
+    )
+
+
+def _cann_launch(manifest: Manifest, image: Image) -> str:
+    key, kernel = key_for(image, manifest.tiling_key), image.kernel(manifest.kernel)
+    call = launch_call(manifest.call, key)
+    ordinary = cpp_cann_text.BY_NAME if key is None else cpp_cann_text.BY_KEY
+    return Template(cpp_cann_text.SIMT if call == SIMT_LAUNCH else ordinary).substitute(
+        call=call,
+        key=key,
+        symbol=_literal(kernel.symbol if kernel else manifest.kernel),
+        blocks=manifest.grid[0],
+        grid=", ".join(map(str, manifest.grid)),
+        block=", ".join(map(str, manifest.block)),
+        shared_memory=manifest.shared_memory,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from interpose.analysis.export import Export
 from interpose.errors import InputError
 from interpose.model import dtypes
 from interpose.model.memory import CHUNK_SIZE
-from interpose.runtimes.cann.registering import magic_for
+from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.store import launcher_files
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.launcher_files import Input
@@ -28,14 +29,15 @@ def export_msprof(dump: DumpFolder) -> Export:
     if manifest.runtime != "cann":
         raise InputError("msprof runs only CANN kernels, and this is a HIP dump: export it with --format cpp")
     reproducer.check_complete(dump)
-    inputs, warnings = launcher_files.inputs_of(dump)
-    export = Export("run `msprof op --config=case.json` in that folder", {"kernel.o": [dump.code()]}, warnings)
+    image = dump.image()
+    inputs, warnings = launcher_files.inputs_of(dump, image)
+    export = Export("run `msprof op --config=case.json` in that folder", {"kernel.o": [image.data]}, warnings)
     names = dict(zip(manifest.parameters, slot_names(manifest.parameters), strict=True))
     parameters: list[dict[str, Any]] = []
     if any(slot.kind == "ffts" for slot in manifest.parameters):
         parameters.append({"param_type": "fftsAddr", "data_size": _SYNC_BYTES})
     for entry, role in zip(inputs, _roles(inputs), strict=True):
-        name = file_name(names[entry.slot])
+        name = _identifier(names[entry.slot])
         if not entry.size:
             parameters.append({"param_type": "input", "name": name, "data_path": "null"})
         elif role == "workspace":
@@ -49,30 +51,36 @@ def export_msprof(dump: DumpFolder) -> Export:
         export.files["tiling.bin"] = [manifest.tiling.hex]
         tiling = {"tiling_data_size": len(manifest.tiling.hex), "tiling_data_path": "./tiling.bin"}
         parameters.append({"param_type": "tiling", **tiling})
-    magic = magic_for(reproducer.dumped_image(dump), manifest.kernel, manifest.magic)
+    magic = magic_for(image, manifest.kernel, manifest.magic)
     case = {
         "kernel_name": manifest.kernel,
         "kernel_path": "./kernel.o",
         "blockdim": manifest.grid[0],
         "mode": "onboard",
         "device_id": 0,
-        **({} if manifest.tiling_key is None else {"tiling_key": manifest.tiling_key}),
+        **({} if key_for(image, manifest.tiling_key) is None else {"tiling_key": manifest.tiling_key}),
         "magic": launcher_files.magic_name(magic),
-        "test_cases": [{"case_name": file_name(manifest.name), "param_desc": parameters}],
+        "test_cases": [{"case_name": _identifier(manifest.name), "param_desc": parameters}],
     }
     export.files["case.json"] = [json.dumps(case, indent=2).encode() + b"\n"]
     return export
 
 
 def _roles(inputs: list[Input]) -> list[str]:
-    """A slot is an output or a workspace only where sorting would leave it in place. Any other goes as an input."""
+    """A slot keeps its role only where sorting would leave it in place. msprof needs an input, and forgets all
+    workspaces but one."""
     roles: list[str] = []
-    latest = len(_ORDER) - 1
+    latest = _ORDER.index("workspace")
     for entry in reversed(inputs):
-        known = entry.size and entry.slot.kind in _ORDER
-        latest = min(latest, _ORDER.index(entry.slot.kind) if known else 0)
-        roles.append(_ORDER[latest])
+        known = entry.size and entry.slot.kind in _ORDER and entry is not inputs[0]
+        role = min(latest, _ORDER.index(entry.slot.kind) if known else 0)
+        roles.append(_ORDER[role])
+        latest = min(role, _ORDER.index("output"))
     return roles[::-1]
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", file_name(name))
 
 
 def _type_and_shape(entry: Input) -> dict[str, Any]:

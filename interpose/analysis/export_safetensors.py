@@ -12,6 +12,7 @@ from interpose.errors import InputError
 from interpose.model import dtypes
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.views import View, tensors
+from interpose.text import printable
 
 _TYPES = {
     "bool": "BOOL",
@@ -39,7 +40,7 @@ def export_safetensors(dump: DumpFolder) -> Export:
             export.files[f"{moment}.safetensors"] = _file(dump, saved, moment)
     if not export.files:
         raise InputError(
-            f"the dump {dump.path} holds no buffer" + "".join(f"; it lacks {what}" for what in dump.manifest.left_out)
+            f"the dump {dump.path} holds no buffer" + "".join(f"; it lacks {what}" for what in dump.manifest.lacks)
         )
     if untyped := [view.name for view in views if view.dtype not in _TYPES]:
         export.warnings.append(
@@ -57,10 +58,10 @@ def _file(dump: DumpFolder, views: list[View], moment: str) -> Iterator[bytes]:
     for view, dtype in typed:
         count = view.size // dtypes.item_size(dtype)
         start, end = end, end + count * dtypes.item_size(dtype)
-        name = view.name + "_" * (view.name == "__metadata__")
+        name = printable(view.name) + "_" * (view.name == "__metadata__")
         header[name] = {"dtype": _TYPES[dtype], "shape": view.shape_for(count), "data_offsets": [start, end]}
         extents.append((view.address, end - start))
-    header["__metadata__"] = {"kernel": dump.manifest.kernel}
+    header["__metadata__"] = {"kernel": printable(dump.manifest.kernel)}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     yield struct.pack("<Q", len(text)) + text

@@ -45,7 +45,7 @@ def replay(plan: Plan) -> dict[str, Any]:
     if fault and (address := _FAULT_ADDRESS.search(printed)):
         fault = f"it touched {_locate(int(address[1], 16), plan, told['moves'])}"
     buffers = told.get("buffers", [])
-    notes = [f"the dump lacks {sentence}" for sentence in manifest.left_out] + told["notes"]
+    notes = [f"the dump lacks {sentence}" for sentence in manifest.lacks] + told["notes"]
     return {
         "dump": str(plan.dump.path),
         "kernel": manifest.kernel,
@@ -56,6 +56,7 @@ def replay(plan: Plan) -> dict[str, Any]:
         "rtol": plan.tolerance.relative,
         "atol": plan.tolerance.absolute,
         "buffers": buffers,
+        "uncompared": told.get("uncompared", []),
         "seconds": told.get("seconds", []),
         "varying": told.get("varying", []),
         "notes": notes,
@@ -86,6 +87,8 @@ def render(report: dict[str, Any]) -> str:
         lines.append(f"differs: {len(differing)} of {counted(len(buffers), 'buffer')}, compared {rule}")
     else:
         lines.append(f"equal: {counted(len(buffers), 'buffer')}, compared {rule}")
+    if buffers and report["uncompared"]:
+        lines[-1] += f"; not compared, for want of recorded outputs: {', '.join(report['uncompared'])}"
     return "\n".join(map(printable, lines))
 
 

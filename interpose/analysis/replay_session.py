@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import xxhash
 
-from interpose import binaries
 from interpose.analysis import reproducer
 from interpose.analysis.comparison import Tolerance, compare_buffers
+from interpose.analysis.error_codes import explain
 from interpose.analysis.relocation import Move, Relocation
+from interpose.analysis.replay_code import choose_image
 from interpose.analysis.replay_edits import Edits
 from interpose.errors import InputError
 from interpose.model.memory import CHUNK_SIZE
@@ -54,11 +55,10 @@ class Session:
 
     def run(self) -> None:
         manifest = self._manifest
-        binary = binaries.parse(self._plan.code.read_bytes(), self._plan.code) if self._plan.code else None
         replayer_class = HipReplayer if manifest.runtime == "hip" else CannReplayer
         self._replayer: Replayer = replayer_class(reproducer.request(manifest), library.load(manifest.runtime))
         self._device = self._replayer.device
-        image = self._choose_image(binary)
+        image = choose_image(self._dump, self._plan.code, self._device.target)
         self._replayer.load(image)
         self._variable_sizes = {variable.name: variable.size for variable in image.variables}
         self._moved = Relocation([Move(old.address, old.size, self._place(old)) for old in self._originals])
@@ -81,7 +81,10 @@ class Session:
                 )
                 return
             except CallFailed as error:
-                self._tell({"fault": f"the runtime reported error {error.status}"})
+                meaning = explain(self._manifest.runtime, error.status)
+                self._tell(
+                    {"fault": f"the runtime reported error {error.status}" + (f": {meaning}" if meaning else "")}
+                )
                 return
             self._tell({"running": False})
             for position, view in enumerate(views):
@@ -90,43 +93,8 @@ class Session:
                 if result and (position not in worst or result["differing"] > worst[position]["differing"]):
                     worst[position] = result
         varying = [view.name for view, seen in zip(views, hashes, strict=True) if len(seen) > 1]
-        self._tell({"seconds": seconds, "varying": varying, "buffers": list(worst.values())})
-
-    def _choose_image(self, other_build: binaries.Binary | None) -> binaries.Image:
-        manifest, target = self._manifest, self._device.target
-        binary = other_build or binaries.parse(self._dump.code())
-        source = str(self._plan.code or "the dump")
-        if binary.runtime != manifest.runtime:
-            raise InputError(
-                f"{source} holds {binary.runtime.upper()} code, and the launch is for {manifest.runtime.upper()}"
-            )
-        images = binary.matching(target)
-        if not images:
-            fix = "pass a build for it with --code"
-            raise InputError(f"the device is {target} and {source} has code for {', '.join(binary.targets)}: {fix}")
-        if other_build is None:
-            return images[0]
-        key = manifest.tiling_key
-        for image in images:
-            kernel = image.kernel(manifest.kernel) if key is None else image.kernel_for_key(key)
-            if kernel and (key is None or kernel.name == manifest.name or len({k.name for k in image.kernels}) == 1):
-                self._check_parameters(kernel)
-                return image
-        raise InputError(f"{source} has no kernel {manifest.kernel}: interpose inspect --kernel '*' lists what it has")
-
-    def _check_parameters(self, kernel: binaries.KernelCode) -> None:
-        dumped = reproducer.dumped_image(self._dump).kernel(self._manifest.kernel)
-        if dumped is None:
-            return
-        if self._manifest.runtime == "hip":
-            new, old = ([(p.offset, p.size) for p in code.parameters or ()] for code in (kernel, dumped))
-            if new != old:
-                raise InputError(
-                    f"in {self._plan.code} the parameters' (offset, size) are {new}, and in the dump {old}"
-                )
-        elif kernel.argument_size and dumped.argument_size and kernel.argument_size != dumped.argument_size:
-            sizes = f"{kernel.argument_size} bytes of arguments, and the dumped one {dumped.argument_size}"
-            raise InputError(f"the kernel in {self._plan.code} takes {sizes}")
+        uncompared = [view.name for position, view in enumerate(views) if position not in worst]
+        self._tell({"seconds": seconds, "varying": varying, "buffers": list(worst.values()), "uncompared": uncompared})
 
     def _place(self, old: reproducer.Original) -> int:
         if old.variable:
@@ -157,7 +125,7 @@ class Session:
 
     def _restore(self) -> None:
         for old in self._originals:
-            if not old.saved_whole and old.size <= reproducer.LARGEST_ZEROED:
+            if old.zero_first:
                 self._device.fill(self._moved(old.address), old.size, 0)
         for position, region in enumerate(self._manifest.buffers):
             words = {pointer.offset: self._moved(pointer.address) for pointer in self._tables.get(position, ())}
@@ -183,12 +151,12 @@ class Session:
         recorded = self._dump.saved_size(view.address, view.size, "after")
 
         def pairs() -> Iterator[tuple[bytes, bytearray]]:
-            size = recorded or view.size
+            size = recorded or self._dump.saved_size(view.address, view.size, "before") or view.size
             for offset in range(0, size, CHUNK_SIZE):
                 found = self._read(self._moved(view.address + offset), min(CHUNK_SIZE, size - offset))
                 hasher.update(found)
                 if recorded:
-                    yield self._dump.read(view.address + offset, len(found), "after"), found
+                    yield self._plan.edits.expected(view.address + offset, len(found)), found
 
         result = compare_buffers(view, pairs(), self._plan.tolerance, self._moved_back)
         return result if recorded else None, hasher.intdigest()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from interpose import binaries
 from interpose.errors import InputError
 from interpose.runtimes.replaying import Request
 from interpose.store.dump_folder import DumpFolder
@@ -13,7 +12,8 @@ from interpose.store.naming import buffer_names
 
 ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
 #: In allocations up to this size, memory that was not saved is zeroed. In a pool that would take too long.
-LARGEST_ZEROED = 64 << 20
+_LARGEST_ZEROED = 64 << 20
+_OTHER_AI_CPU_CALLS = ("rtKernelLaunchEx", "rtKernelLaunchFwk", "rtFusionLaunch")
 
 
 class Original(NamedTuple):
@@ -23,16 +23,16 @@ class Original(NamedTuple):
     address: int
     size: int
     variable: str | None
-    saved_whole: bool
+    zero_first: bool  # parts of it were not saved
 
 
 def check_complete(dump: DumpFolder) -> None:
     manifest = dump.manifest
+    if "cpu" in manifest.call.lower() or manifest.call in _OTHER_AI_CPU_CALLS:
+        raise InputError(f"{manifest.call} launches AI CPU work, which cannot run apart from its framework")
     unsaved = any(region.truncated and not region.before for region in manifest.buffers)
     if not manifest.has_inputs or unsaved or not manifest.code:
-        raise InputError(f"the dump {dump.path} is incomplete; it lacks {'; '.join(manifest.left_out) or 'its inputs'}")
-    if manifest.target == "aicpu" or "Aicpu" in manifest.call or "CpuKernel" in manifest.call:
-        raise InputError(f"{manifest.name} is an AI CPU kernel, which cannot be launched apart from its framework")
+        raise InputError(f"the dump {dump.path} is incomplete; it lacks {'; '.join(manifest.lacks) or 'its inputs'}")
     dump.check_files()
 
 
@@ -40,19 +40,17 @@ def originals(manifest: Manifest) -> list[Original]:
     found: dict[int, Original] = {}
     for region, name in zip(manifest.buffers, buffer_names(manifest), strict=True):
         whole = region.size == region.allocation_size and region.before is not None
-        original = Original(name, region.allocation_address, region.allocation_size, region.variable, whole)
+        zero_first = not whole and region.allocation_size <= _LARGEST_ZEROED
+        original = Original(name, region.allocation_address, region.allocation_size, region.variable, zero_first)
         if found.setdefault(original.address, original).size != original.size:
             raise InputError(f"the manifest gives two sizes for the allocation at {original.address:#x}")
     return list(found.values())
 
 
-def dumped_image(dump: DumpFolder) -> binaries.Image:
-    return binaries.parse(dump.code()).images[0]
-
-
 def request(manifest: Manifest) -> Request:
     identity = (manifest.call, manifest.kernel, manifest.tiling_key, manifest.magic)
-    return Request(*identity, manifest.grid, manifest.work_items, manifest.block, manifest.shared_memory)
+    crashed = manifest.pid is not None and not manifest.has_outputs  # MindStudio records neither
+    return Request(*identity, manifest.grid, manifest.work_items, manifest.block, manifest.shared_memory, crashed)
 
 
 def runtime_slots(manifest: Manifest) -> dict[int, str]:

@@ -14,7 +14,9 @@ _DIFFERS, _FAULTED = 1, 3
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("dump", type=Path, metavar="DUMP", help="a dump's folder, or one that MindStudio wrote")
-    parser.add_argument("--code", type=Path, metavar="FILE", help="launch the kernel from this build instead")
+    parser.add_argument(
+        "--code", type=Path, metavar="FILE", help="launch the kernel from this build: a code object, program or library"
+    )
     parser.add_argument(
         "--set",
         action="append",
@@ -50,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.repeat < 1:
         raise InputError("--repeat takes a number of 1 or more")
     dump = informed(Dump(arguments.dump), from_knowledge_options(arguments))
-    edits, tolerance = Edits(dump.manifest, arguments.set), Tolerance(arguments.rtol, arguments.atol)
+    edits, tolerance = Edits(dump, arguments.set), Tolerance(arguments.rtol, arguments.atol)
     report = replay.replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, arguments.wait_timeout))
     print(json.dumps(report, indent=2) if arguments.json else replay.render(report))
     return _FAULTED if report["fault"] else _DIFFERS if report["equal"] is False else 0

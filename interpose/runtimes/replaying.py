@@ -25,6 +25,7 @@ class Request(NamedTuple):
     work_items: Dimensions | None
     block: Dimensions
     shared_memory: int
+    crashed: bool
 
     @property
     def has_partial_blocks(self) -> bool:

@@ -7,12 +7,13 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interpose.caching import cached_property
 from interpose.errors import InputError
 from interpose.model import dtypes
 from interpose.store import launcher_files
 from interpose.store.dump_folder import DumpFolder, file_inside
 from interpose.store.manifest import MANIFEST, Manifest
-from interpose.store.views import View, find_view
+from interpose.store.views import View, find_view, views
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,15 +21,19 @@ if TYPE_CHECKING:
 
 def is_dump(path: Path) -> bool:
     """Whether a folder is meant to be a dump, be it one of MindStudio's or an unfinished one."""
-    return any(os.path.lexists(path / name) for name in (MANIFEST, launcher_files.CONFIG, "buffers"))
+    return any(os.path.lexists(_folder(path) / name) for name in (MANIFEST, launcher_files.CONFIG, "buffers"))
 
 
-def open_folder(path: Path) -> DumpFolder:
-    if path.name in (MANIFEST, launcher_files.CONFIG) and path.is_file():
-        path = path.parent
+def _folder(path: Path) -> Path:
+    return path.parent if path.name in (MANIFEST, launcher_files.CONFIG) and path.is_file() else path
+
+
+def _open_folder(path: Path) -> DumpFolder:
     if not is_dump(path):
         if not path.is_dir():
-            raise InputError(f"{path} is not a folder" if path.exists() else f"there is no dump at {path}")
+            raise InputError(
+                f"{path} is not a folder: unpack it first" if path.exists() else f"there is no dump at {path}"
+            )
         inside = next(
             (found for depth in ("*", "dumps/*", "*/dumps/*") for found in path.glob(f"{depth}/{MANIFEST}")), None
         )
@@ -48,13 +53,22 @@ def open_folder(path: Path) -> DumpFolder:
 class Dump:
     """One saved launch. `path` is its folder, and `manifest` is what docs/dump-format.md describes.
 
-    A buffer is an argument's position, or a name that `interpose show` prints.
+    A buffer is an argument's position, or one of `names`.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = open_folder(Path(path))
+        self._folder = _open_folder(_folder(Path(path)))
         self.path = self._folder.path
-        self.manifest: dict[str, Any] = json.loads(json.dumps(self._folder.manifest.to_json()))
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(json.dumps(self._folder.manifest.to_json()))
+        return document
+
+    @property
+    def names(self) -> list[str]:
+        """Those of all buffers."""
+        return list(dict.fromkeys(view.name for view in views(self._folder.manifest)))
 
     def read(self, buffer: int | str, *, after: bool = False) -> bytes:
         """The bytes from a pointer on, as they were before the kernel ran, or after."""
@@ -68,7 +82,7 @@ class Dump:
         dtype = view.dtype if dtype is None else dtype
         if dtype is None:
             raise InputError(f"the dtype of {view.name} is unknown: pass one, as in array({buffer!r}, 'float32')")
-        element = dtypes.numpy_dtype(dtype) if isinstance(dtype, str) else numpy.dtype(dtype)
+        element = dtypes.array_type(dtype)
         data = self._read(view, after)
         flat: NDArray[Any] = numpy.frombuffer(data, element, len(data) // element.itemsize)
         return flat.reshape(view.shape_for(flat.size)).copy()
@@ -76,7 +90,7 @@ class Dump:
     def _read(self, view: View, after: bool) -> bytes:
         data = self._folder.read(view.address, view.size, "after" if after else "before")
         if view.size and not data:
-            lacks = "; ".join(self._folder.manifest.left_out) or "the outputs: its process ended during the launch"
+            lacks = "; ".join(self._folder.manifest.lacks)
             raise InputError(
                 f"{view.name} was not saved {'after' if after else 'before'} the kernel; the dump lacks {lacks}"
             )

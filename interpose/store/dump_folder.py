@@ -10,13 +10,14 @@ from pathlib import Path
 
 import xxhash
 
+from interpose import binaries
 from interpose.errors import InputError
 from interpose.model.memory import CHUNK_SIZE
 from interpose.store.manifest import Manifest, Region
 
 
 def file_inside(folder: Path, name: str) -> Path:
-    if "\0" in name or not name.isprintable():
+    if not name.isprintable():
         raise InputError(f"{folder} names a file {name!r}, which no dump holds")
     path = Path(os.path.realpath(folder / name))
     if not path.is_relative_to(os.path.realpath(folder)):
@@ -24,6 +25,16 @@ def file_inside(folder: Path, name: str) -> Path:
     if not os.path.isfile(path):
         raise InputError(f"the dump {folder} is incomplete: its file {name} is missing; copy the whole folder")
     return path
+
+
+def only_image(code: bytes) -> binaries.Image:
+    try:
+        images = binaries.parse(code).images
+    except InputError as error:
+        raise InputError(f"cannot read the dump's code: {error}") from None
+    if len(images) != 1:
+        raise InputError(f"the dump's code holds {len(images)} images instead of one")
+    return images[0]
 
 
 class DumpFolder:
@@ -53,10 +64,10 @@ class DumpFolder:
         for name in self.manifest.files:
             self.file(name)
 
-    def code(self) -> bytes:
+    def image(self) -> binaries.Image:
         if self.manifest.code is None:
             raise InputError(f"the dump {self.path} is incomplete; it lacks {'; '.join(self.manifest.left_out)}")
-        return self.file(self.manifest.code).read_bytes()
+        return only_image(self.file(self.manifest.code).read_bytes())
 
     def saved_size(self, address: int, size: int, moment: str) -> int:
         """How much of a range was saved, "before" or "after" the kernel, from its start on."""

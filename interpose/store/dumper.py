@@ -10,12 +10,14 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from interpose.errors import Unavailable
+from interpose.errors import InputError, Unavailable
 from interpose.model.formatting import launch_file_name
 from interpose.model.slots import WORD, tiling_slot
+from interpose.runtimes.cann.registering import magic_for
 from interpose.store import launcher_files
 from interpose.store.contents import Content, Contents, NoRoom, Read
 from interpose.store.dump_folder import DumpFolder
+from interpose.store.guesses import Found
 from interpose.store.manifest import MANIFEST, Hex, Manifest, Region, Tiling
 from interpose.store.naming import buffer_names, slot_names
 from interpose.store.process_writer import ProcessFolder, write_private
@@ -25,7 +27,6 @@ from interpose.text import byte_count
 if TYPE_CHECKING:
     from interpose.config import Config
     from interpose.model.launch import Launch
-    from interpose.model.memory import Allocation
 
 _CODE_FILES = {"hip": "code.hsaco", "cann": "aicore_binary.o"}
 _MOST_NAMED = 5
@@ -59,16 +60,22 @@ class Dumper:
             return
         if dump not in self._kept:
             self._kept.append(dump)
-        while len(self._kept) > self.config.keep_last and self.evict(self._kept[: -self.config.keep_last]):
-            pass
+        for surplus in self._least_wanted()[: -self.config.keep_last]:
+            self._evict(surplus)
 
-    def evict(self, among: list[PendingDump] | None = None) -> bool:
-        """Remove the oldest dump that no thread is still writing."""
-        for dump in list(self._kept) if among is None else among:
-            if dump.finished and self.forget(dump):
-                dump.discard()
-                return True
-        return False
+    def make_room(self) -> bool:
+        """Under keep_last the newest dump is the one that matters, so an older one gives way to it."""
+        return any(map(self._evict, self._least_wanted()))
+
+    def _least_wanted(self) -> list[PendingDump]:
+        """Oldest first, but those without inputs before any other: after a fault, no later launch has them."""
+        return sorted(self._kept, key=lambda dump: dump.manifest.has_inputs)
+
+    def _evict(self, dump: PendingDump) -> bool:
+        if not (dump.finished and self.forget(dump)):  # some thread is still writing it, or has removed it
+            return False
+        dump.discard()
+        return True
 
     def forget(self, dump: PendingDump) -> bool:
         with suppress(ValueError):
@@ -99,10 +106,11 @@ class PendingDump:
         self._held: list[tuple[Content, str]] = []
         self._manifest_size = 0
         self._announced: list[str] | None = None
+        self._unsaved: dict[int, str] = {}  # why, by position in the manifest's buffers
 
     def save_launch(self, inputs: bool) -> None:
         launch = self._launch
-        self._manifest = manifest = _describe(launch)
+        self.manifest = manifest = _describe(launch)
         (self.path / "buffers").mkdir(mode=0o700)
         if launch.kernel.image:
             manifest.code = self._store_bytes(_CODE_FILES[launch.runtime], launch.kernel.image.data)
@@ -121,8 +129,8 @@ class PendingDump:
 
     def finish(self) -> None:
         """Add the outputs, now that the real call has returned."""
-        manifest, status = self._manifest, self._launch.status
-        manifest.status = status
+        launch, manifest = self._launch, self.manifest
+        manifest.status = status = launch.status
         try:
             if status is None:
                 manifest.left_out.append("the outputs: a hook skipped the launch")
@@ -130,13 +138,15 @@ class PendingDump:
                 manifest.left_out.append(f"the outputs: the launch call failed with error {status}")
             elif not manifest.captured:
                 manifest.has_outputs = self._save_memory("after")
+            if (launch.argument_block, launch.kernel.code_hash) != (manifest.argument_block, manifest.code_hash):
+                manifest.left_out.append("what a later hook changed in the launch: put dump after that hook")
             self._write_manifest()
         finally:
             self.finished = True
         self.announce()
 
     def announce(self) -> None:
-        manifest = self._manifest
+        manifest = self.manifest
         if manifest.left_out != self._announced:
             if self._announced is None:
                 for warning in manifest.launcher_warnings:
@@ -159,28 +169,28 @@ class PendingDump:
         shutil.rmtree(self.path, ignore_errors=True)
 
     def _save_memory(self, moment: str) -> bool:
-        manifest = self._manifest
+        manifest = self.manifest
         what = "inputs" if moment == "before" else "outputs"
+        self._unsaved.clear()
         try:
             self._launch.wait()
-            if manifest.buffers:
-                for region in manifest.buffers:
+            if manifest.has_inputs or manifest.buffers:
+                for position, region in enumerate(manifest.buffers):
                     # Outputs without their inputs would only use up the room that later dumps need.
                     if region.before or not manifest.has_inputs:
-                        self._save_region(region, moment, self._reader(region))
-            elif not manifest.has_inputs:
+                        self._save_region(position, moment, self._reader(region))
+            else:
                 self._follow_pointers(moment)
         except Unavailable as error:
             manifest.left_out.append(f"the {what}: {error}")
             return False
-        missing = [position for position, region in enumerate(manifest.buffers) if not getattr(region, moment)]
-        if moment == "after" and manifest.has_inputs:
-            missing = [position for position in missing if manifest.buffers[position].before]
-        self._leave_out(f"the {what} in", missing, "max_size", self._dumper.config.max_size)
+        for reason in list(dict.fromkeys(self._unsaved.values()))[:_MOST_NAMED]:
+            positions = [position for position, why in sorted(self._unsaved.items()) if why == reason]
+            self._leave_out(f"the {what} in", positions, reason)
         return True
 
     def _follow_pointers(self, moment: str) -> None:
-        manifest = self._manifest
+        manifest = self.manifest
         reach = Reach(self._launch, manifest.pointers, manifest.buffers)
         reach.add_variables()
         try:
@@ -201,13 +211,16 @@ class PendingDump:
         if reach.overflowed:
             manifest.left_out.append(f"pointers past the first {MOST_POINTERS:,}, and what they lead to")
         cut = [position for position, region in enumerate(manifest.buffers) if _ends_early(region, manifest.buffers)]
-        self._leave_out("the rest of the allocation after", cut, "max_buffer", self._launch.memory.window)
+        limit = byte_count(self._launch.memory.window)
+        self._leave_out("the rest of the allocation after", cut, f"past --max-buffer ({limit})")
+        for offset in reach.doubtful:
+            reason = "it looks like a small number beside stale padding; a signature in [[kernel]] settles that"
+            manifest.left_out.append(f"what the word at offset {offset} of the arguments may point to: {reason}")
         self._name_stray_pointers()
 
-    def _save_and_scan(self, reach: Reach, position: int, moment: str) -> list[tuple[int, int, Allocation]]:
-        region = self._manifest.buffers[position]
-        read = self._reader(region)
-        found: list[tuple[int, int, Allocation]] = []
+    def _save_and_scan(self, reach: Reach, position: int, moment: str) -> list[Found]:
+        read = self._reader(self.manifest.buffers[position])
+        found: list[Found] = []
 
         def read_and_scan(offset: int, size: int) -> bytes | bytearray:
             chunk = read(offset, size)
@@ -217,30 +230,33 @@ class PendingDump:
                 found.extend(reach.scan(position, offset, chunk))
             return chunk
 
-        saved = self._save_region(region, moment, read_and_scan if position in reach.worth_scanning else read)
+        saved = self._save_region(position, moment, read_and_scan if position in reach.worth_scanning else read)
         return found if saved else []
 
     def _reader(self, region: Region) -> Read:
         return lambda offset, size: self._launch.memory.read(region.address + offset, size) if size else b""
 
-    def _save_region(self, region: Region, moment: str, read: Read) -> bool:
+    def _save_region(self, position: int, moment: str, read: Read) -> bool:
+        region = self.manifest.buffers[position]
         try:
             setattr(region, moment, self._store("buffers/{}.bin", read, region.size))
+            return True
         except NoRoom:
-            region.truncated = True
-            return False
-        return True
+            self._unsaved[position] = f"past --max-size ({byte_count(self._dumper.config.max_size)})"
+        except (InputError, Unavailable) as error:  # another thread may have freed it
+            self._unsaved[position] = str(error)
+        region.truncated = True
+        return False
 
-    def _leave_out(self, what: str, positions: list[int], setting: str, limit: int) -> None:
+    def _leave_out(self, what: str, positions: list[int], reason: str) -> None:
         if positions:
-            names = buffer_names(self._manifest)
+            names = buffer_names(self.manifest)
             named = ", ".join(names[position] for position in positions[:_MOST_NAMED])
             more = f" and {len(positions) - _MOST_NAMED:,} more" if len(positions) > _MOST_NAMED else ""
-            flag = "--" + setting.replace("_", "-")
-            self._manifest.left_out.append(f"{what} {named}{more}: past {flag} ({byte_count(limit)})")
+            self.manifest.left_out.append(f"{what} {named}{more}: {reason}")
 
     def _name_stray_pointers(self) -> None:
-        manifest = self._manifest
+        manifest = self.manifest
         followed = {pointer.offset for pointer in manifest.pointers if pointer.holder is None}
         followed.update(offset for offset, _ in manifest.argument_block.patches)
         for slot, name in zip(manifest.parameters, slot_names(manifest.parameters), strict=True):
@@ -249,20 +265,19 @@ class PendingDump:
                 manifest.left_out.append(f"what {name} points to: {address:#x} is in no live allocation")
 
     def _save_launcher_files(self) -> None:
-        manifest = self._manifest
+        manifest = self.manifest
         try:
             if manifest.tiling:
                 self._store_bytes(launcher_files.TILING, manifest.tiling.hex)
             if not manifest.has_inputs or not manifest.code:
                 return
             saved = DumpFolder(self.path, manifest, trusted=True)
-            inputs, manifest.launcher_warnings = launcher_files.inputs_of(saved)
+            image = self._launch.kernel.image
+            inputs, manifest.launcher_warnings = launcher_files.inputs_of(saved, image)
             for entry in inputs:
                 if entry.size:
                     self._store(entry.file, entry.read, entry.size)
-            self._store_bytes(
-                launcher_files.CONFIG, launcher_files.kernel_config(manifest, inputs, self._launch.kernel.image)
-            )
+            self._store_bytes(launcher_files.CONFIG, launcher_files.kernel_config(manifest, inputs, image))
         except NoRoom:
             manifest.launcher_warnings = []
             manifest.left_out.append("kernel_config.bin and its input files: past --max-size")
@@ -273,20 +288,19 @@ class PendingDump:
     def _store(self, name: str, read: Read, size: int) -> str:
         content, name = self._dumper.contents.store(read, size, self.path, name, self._make_room)
         self._held.append((content, name))
-        self._manifest.files[name] = content.hash
+        self.manifest.files[name] = content.hash
         return name
 
     def _make_room(self) -> bool:
-        """Under keep_last the newest dump is the one that matters, so older ones give way to it."""
-        return not self._tentative and self._dumper.evict()
+        return not self._tentative and self._dumper.make_room()
 
     def _reserve_manifest(self) -> None:
-        size = len(json.dumps(self._manifest.to_json()))
+        size = len(json.dumps(self.manifest.to_json()))
         self._dumper.contents.reserve(size, self._make_room)
         self._manifest_size = size
 
     def _write_manifest(self) -> None:
-        data = json.dumps(self._manifest.to_json()).encode()
+        data = json.dumps(self.manifest.to_json()).encode()
         write_private(self.path / MANIFEST, data)
         self._dumper.contents.used += len(data) - self._manifest_size
         self._manifest_size = len(data)
@@ -294,7 +308,7 @@ class PendingDump:
 
 def _ends_early(region: Region, regions: list[Region]) -> bool:
     """Whether max_buffer cut this region, and no later round went on where it stopped."""
-    cut = region.truncated and region.end < region.allocation_address + region.allocation_size
+    cut = region.truncated and region.end < region.allocation_end
     return cut and bool(region.before or region.after) and all(other.address != region.end for other in regions)
 
 
@@ -303,6 +317,8 @@ def _describe(launch: Launch) -> Manifest:
     kernel, block = launch.kernel, launch.argument_block
     slots = sorted((argument.slot for argument in (*launch.args, *launch.hidden)), key=lambda slot: slot.offset)
     magic = kernel.image.magic if kernel.image else None
+    if kernel.code and kernel.code.kernel_type:  # which is what the runtime goes by when it is given no magic
+        magic = magic_for(kernel.image, kernel.symbol, magic)
     manifest = Manifest(
         index=launch.index,
         pid=os.getpid(),
@@ -328,12 +344,14 @@ def _describe(launch: Launch) -> Manifest:
         tiling_key=None if launch.tiling_key is None else Hex(launch.tiling_key),
         stack=[frame._asdict() for frame in launch.stack],
     )
+    if launch.call.startswith("rtVectorCore"):
+        manifest.left_out.append("the block offset that a vector-core launch may have: a replay starts at block 0")
     try:
         data = launch.tiling_data
     except Unavailable as error:
         manifest.left_out.append(f"the tiling data: {error}")
         return manifest
     if data is not None:
-        slot, layout = tiling_slot(slots, block), launch.tiling_layout
-        manifest.tiling = Tiling(slot.offset if slot else None, bytes(data), layout.to_json() if layout else None)
+        slot = tiling_slot(slots, block)
+        manifest.tiling = Tiling(slot.offset if slot else None, bytes(data), launch.tiling_layout)
     return manifest

@@ -6,19 +6,16 @@ import json
 import math
 import struct
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from interpose.binaries import description
+from interpose.binaries import Image, description
 from interpose.model.record import HAS_TILING, ArgumentBlock
 from interpose.model.slots import WORD, Slot
-from interpose.runtimes.cann.registering import magic_for
+from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.store.contents import Read
-from interpose.store.dump_folder import DumpFolder, file_inside
+from interpose.store.dump_folder import DumpFolder, file_inside, only_image
 from interpose.store.manifest import Hex, Manifest, Pointer, Region, Tiling
 from interpose.store.naming import slot_names
-
-if TYPE_CHECKING:
-    from interpose.binaries import Image
 
 CONFIG = "kernel_config.bin"
 TILING = "input_tiling.bin"
@@ -38,7 +35,7 @@ class Input(NamedTuple):
     pointer: Pointer | None = None
 
 
-def inputs_of(dump: DumpFolder) -> tuple[list[Input], list[str]]:
+def inputs_of(dump: DumpFolder, image: Image | None) -> tuple[list[Input], list[str]]:
     """The launch as a list of separate buffers, and what is lost that way."""
     manifest = dump.manifest
     tiling_at = manifest.tiling.slot if manifest.tiling else None
@@ -58,9 +55,12 @@ def inputs_of(dump: DumpFolder) -> tuple[list[Input], list[str]]:
         if problem:
             lost.setdefault(problem, []).append(name)
     warnings = [f"{problem} ({', '.join(names)})" for problem, names in lost.items()]
-    if manifest.magic not in MAGICS.values():
+    kernel = image.kernel(manifest.kernel) if image else None
+    if manifest.magic not in MAGICS.values() and (manifest.magic or not (kernel and kernel.kernel_type)):
         warnings.append("the binary's magic is unknown, so it is guessed")
-    if manifest.tiling_key is not None and not manifest.tiling and not _through_acl(manifest):
+    if "SIMT" in manifest.call:
+        warnings.append("the launcher cannot give a SIMT grid")
+    if key_for(image, manifest.tiling_key) is not None and not manifest.tiling and not _through_acl(manifest):
         warnings.append("the launcher cannot pass a tiling key without tiling data")
     return inputs, warnings
 
@@ -110,7 +110,7 @@ def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) 
     }
     if manifest.tiling:
         config["tiling_data_path"] = f"{TILING};{len(manifest.tiling.hex)}"
-    if manifest.tiling_key is not None:
+    if key_for(image, manifest.tiling_key) is not None:
         config["tiling_key"] = str(manifest.tiling_key)
     return json.dumps(config).encode()
 
@@ -159,7 +159,8 @@ def read_kernel_config(folder: Path) -> Manifest:
         words.append(word)
         return offset
 
-    if config.get("ffts", "").startswith("Y"):
+    # On the ACL path the launcher leaves that slot to the runtime, which goes by the kernel.
+    if _needs_sync_slot(folder, manifest) if acl else config.get("ffts", "").startswith("Y"):
         add_slot("ffts")
     for kind, file, size in tensors:
         position = len(manifest.buffers)
@@ -169,6 +170,8 @@ def read_kernel_config(folder: Path) -> Manifest:
             manifest.buffers.append(Region(address, size, "kernel_config", address, size, before=file))
             manifest.pointers.append(Pointer(None, offset, address, size, "kernel_config", offset, position))
     if listed("tiling_data_path"):
+        if len(listed("tiling_data_path")) != 2:
+            raise ValueError("tiling_data_path is not PATH;SIZE")
         path, size_text = listed("tiling_data_path")
         data = file_inside(folder, local(path)).read_bytes()[: int(size_text)]
         manifest.tiling = Tiling(add_slot("tiling"), data)
@@ -179,3 +182,10 @@ def read_kernel_config(folder: Path) -> Manifest:
         patch = (manifest.tiling.slot or 0, len(head))
         manifest.argument_block = ArgumentBlock(head + manifest.tiling.hex, (patch,), HAS_TILING)
     return Manifest.from_json(json.loads(json.dumps(manifest.to_json())))  # for its checks
+
+
+def _needs_sync_slot(folder: Path, manifest: Manifest) -> bool:
+    image = only_image(file_inside(folder, manifest.code or "").read_bytes())
+    key = key_for(image, manifest.tiling_key)
+    kernel = image.kernel(manifest.kernel) if key is None else image.kernel_for_key(key)
+    return bool(kernel and kernel.needs_sync_slot)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NewType, TypeVar
 
 from interpose.errors import InputError
 from interpose.model import dtypes
+from interpose.model.layouts import Layout
 from interpose.model.record import HAS_TILING, PLACEHOLDERS, ArgumentBlock, Dimensions
 from interpose.model.slots import WORD, Slot
 
@@ -30,12 +32,17 @@ class Region:
     allocation_size: int
     truncated: bool = False
     variable: str | None = None
+    dtype: str | None = field(default=None, metadata={"stored": False})  # a variable's, from --dtype
     before: str | None = None
     after: str | None = None
 
     @property
     def end(self) -> int:
         return self.address + self.size
+
+    @property
+    def allocation_end(self) -> int:
+        return self.allocation_address + self.allocation_size
 
 
 @dataclass
@@ -59,7 +66,7 @@ class Pointer:
 class Tiling:
     slot: int | None
     hex: bytes
-    layout: dict[str, Any] | None = None
+    layout: Layout | None = None
 
 
 @dataclass
@@ -98,6 +105,14 @@ class Manifest:
     stack: list[dict[str, Any]] = field(default_factory=list)
     files: dict[str, str] = field(default_factory=dict)
 
+    @property
+    def lacks(self) -> list[str]:
+        """`left_out`, and what the writer did not live to say."""
+        unfinished = self.has_inputs and not self.has_outputs
+        if unfinished and not any(sentence.startswith("the outputs") for sentence in self.left_out):
+            return [*self.left_out, "the outputs: the process ended during this launch, or is still in it"]
+        return self.left_out
+
     def raw(self, slot: Slot) -> bytes:
         return self.argument_block.data[slot.offset : slot.end]
 
@@ -110,6 +125,7 @@ class Manifest:
     def from_json(cls, document: Any) -> Manifest:
         """Dumps come from other people, so every value is checked. Raises ValueError."""
         version = _typed(dict)(document).get("format")
+        _require(type(version) is int, "it has no format number, so interpose did not write it")
         if version != FORMAT:
             raise ValueError(f"it has format {version!r} and this release reads format {FORMAT}: upgrade interpose")
         manifest: Manifest = _decode(cls, document)
@@ -123,15 +139,19 @@ class Manifest:
         patches = self.argument_block.patches
         _require(all(at + WORD <= size and to <= size for at, to in patches), "a patch lies outside the argument block")
         _require(bool(patches) or not self.argument_block.flags & HAS_TILING, "the tiling data has no patch")
+        tiling_slot = self.tiling and self.tiling.slot
+        _require(not tiling_slot or tiling_slot < size, "the tiling's slot lies outside the argument block")
+        extents = sorted((region.address, region.end) for region in self.buffers if region.size)
+        _require(all(one[1] <= other[0] for one, other in pairwise(extents)), "two buffers overlap")
         for region in self.buffers:
-            start, end = region.allocation_address, region.allocation_address + region.allocation_size
+            start, end = region.allocation_address, region.allocation_end
             _require(start <= region.address <= region.end <= end < 1 << 64, "a buffer lies outside its allocation")
         for pointer in self.pointers:
             _require(max(pointer.buffer, pointer.holder or 0) < len(self.buffers), "a pointer names no buffer")
             room = size if pointer.holder is None else self.buffers[pointer.holder].size
             _require(pointer.offset + WORD <= room, "a pointer stands outside what holds it")
             region = self.buffers[pointer.buffer]
-            inside = 0 <= pointer.address - region.allocation_address <= region.allocation_size
+            inside = 0 <= pointer.address - region.allocation_address <= region.allocation_size - pointer.size
             _require(inside, "a pointer leads outside its buffer's allocation")
 
 
@@ -140,9 +160,13 @@ def _require(condition: bool, otherwise: str) -> None:
         raise ValueError(otherwise)
 
 
+def _stored_fields(record: Any) -> list[dataclasses.Field[Any]]:
+    return [entry for entry in dataclasses.fields(record) if entry.metadata.get("stored", True)]
+
+
 def _encode(record: Any) -> dict[str, Any]:
     encoded = {}
-    for entry in dataclasses.fields(record):
+    for entry in _stored_fields(record):
         value = getattr(record, entry.name)
         encode = _ENCODERS.get(str(entry.type).removesuffix(" | None"))
         encoded[entry.name] = encode(value) if encode and value is not None else value
@@ -151,7 +175,7 @@ def _encode(record: Any) -> dict[str, Any]:
 
 def _decode(kind: Any, document: Any) -> Any:
     values = {}
-    for entry in dataclasses.fields(kind):
+    for entry in _stored_fields(kind):
         if entry.name not in _typed(dict)(document):
             optional = entry.default is not dataclasses.MISSING or entry.default_factory is not dataclasses.MISSING
             _require(optional, f"{entry.name} is missing")
@@ -195,10 +219,10 @@ def _dimensions(value: Any) -> Dimensions:
 
 def _slot(fields: Any) -> Slot:
     slot = Slot.from_json(fields)
-    _unsigned(slot.offset), _unsigned(slot.size)
-    for text in (slot.kind, slot.name or "", slot.type_name or "", slot.dtype_source or ""):
-        _typed(str)(text)
-    return slot._replace(dtype=slot.dtype and dtypes.canonical(slot.dtype))
+    _unsigned(slot.offset), _unsigned(slot.size), _typed(str)(slot.kind), _typed(bool)(slot.hidden)
+    for value, kind in ((slot.is_pointer, bool), (slot.name, str), (slot.type_name, str), (slot.dtype_source, str)):
+        _require(value is None or isinstance(value, kind), f"expected {kind.__name__}, found {value!r:.40}")
+    return slot._replace(dtype=None if slot.dtype is None else dtypes.canonical(slot.dtype))
 
 
 def _block_to_json(block: ArgumentBlock) -> dict[str, Any]:
@@ -218,6 +242,7 @@ _ENCODERS: dict[str, Callable[[Any], Any]] = {
     "bytes": bytes.hex,
     "ArgumentBlock": _block_to_json,
     "Tiling": _encode,
+    "Layout": Layout.to_json,
     "list[Slot]": lambda slots: [slot.to_json() for slot in slots],
     "list[Pointer]": lambda pointers: list(map(_encode, pointers)),
     "list[Region]": lambda regions: list(map(_encode, regions)),
@@ -237,7 +262,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "list[Pointer]": _list_of(lambda fields: _decode(Pointer, fields)),
     "list[Region]": _list_of(lambda fields: _decode(Region, fields)),
     "list[dict[str, Any]]": _list_of(_typed(dict)),
-    "dict[str, Any]": _typed(dict),
+    "Layout": Layout.from_json,
     "dict[str, str]": lambda table: {name: _typed(str)(text) for name, text in table.items()},
 }
 _DECODERS_BY_KEY: dict[str, Callable[[Any], Any]] = {

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import struct
 from bisect import bisect_right, insort
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from interpose.model.dtypes import ADDRESS_HOLDERS
 from interpose.model.launch import Launch
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.slots import WORD
+from interpose.store.guesses import Found, is_padded_number, likely_pointers, words
 from interpose.store.manifest import Hex, Pointer, Region
 
 MOST_POINTERS = 1 << 16
-_MAY_HOLD_ADDRESSES = (None, "uint64", "int64", "uint8", "int8")
 _LARGEST_VARIABLE_OF_ADDRESSES = 4096
 
 
@@ -38,8 +39,10 @@ class Reach:
         self._variables: list[Allocation] = []
         self._wanted: list[Stretch] = []
         self._linked = 0
+        self._entries: defaultdict[int, set[int]] = defaultdict(set)  # by region: where pointers lead
         self.worth_scanning: set[int] = set()
         self.overflowed = False
+        self.doubtful: list[int] = []  # offsets in the arguments
 
     def add_variables(self) -> None:
         for name, buffer in self._launch.variables.items():
@@ -56,9 +59,14 @@ class Reach:
             if argument.slot.kind == "ffts":
                 seen.add(argument.offset)
                 continue
+            is_guess = not (argument.slot.is_pointer or argument.slot.layout or argument.slot.dtype)
             for buffer in argument.buffers:
-                if buffer.pointer_offset is not None and buffer.pointer_offset not in seen:
-                    seen.add(buffer.pointer_offset)
+                if buffer.pointer_offset is None or buffer.pointer_offset in seen:
+                    continue
+                seen.add(buffer.pointer_offset)
+                if is_guess and not buffer.exact and is_padded_number(buffer.address, buffer.allocation):
+                    self.doubtful.append(buffer.pointer_offset)
+                else:
                     self._want(None, buffer.pointer_offset, buffer, argument.offset)
         for offset, address, allocation in self._memory.pointers(block.data):
             if offset >= block.parameters_end and offset not in seen:
@@ -66,23 +74,26 @@ class Reach:
                 self._want(None, offset, self._rest_of(allocation, address))
         # The end of a range, as in (first, last), points just past its allocation.
         ends = {stretch.allocation.end: stretch.allocation for stretch in self._wanted}
-        for offset, word in _words(block.data):
+        for offset, word in words(block.data):
             if word in ends and offset not in seen:
-                self._pointers.append(Pointer(None, offset, Hex(word), 0, "allocation"))
+                slot = next((each.offset for each in self._launch.args if 0 <= offset - each.offset < each.size), None)
+                self._pointers.append(Pointer(None, offset, Hex(word), 0, "allocation", slot))
 
-    def scan(self, holder: int, start: int, chunk: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
+    def scan(self, holder: int, start: int, chunk: bytes | bytearray) -> list[Found]:
         """The pointers in the chunk at offset `start` of a region."""
         region = self._regions[holder]
         skipped = -(region.address + start) % WORD
         data = chunk[skipped:] if skipped else chunk
-        found = self._memory.pointers(data)[: MOST_POINTERS + 1]
+        if found := self._memory.pointers(data):
+            entries = sorted(address - (region.address + start + skipped) for address in self._entries[holder])
+            found = likely_pointers(data, found, entries)[: MOST_POINTERS + 1]
         if region.variable and region.size <= _LARGEST_VARIABLE_OF_ADDRESSES:
             known = {offset for offset, _, _ in found}
-            words = ((offset, word) for offset, word in _words(data) if word and offset not in known)
-            found += [(offset, word, variable) for offset, word in words if (variable := self._variable_at(word))]
+            others = ((offset, word) for offset, word in words(data) if word and offset not in known)
+            found += [(offset, word, variable) for offset, word in others if (variable := self._variable_at(word))]
         return [(start + skipped + offset, address, allocation) for offset, address, allocation in found]
 
-    def add_found(self, holder: int, found: Iterable[tuple[int, int, Allocation]]) -> None:
+    def add_found(self, holder: int, found: Iterable[Found]) -> None:
         for offset, address, allocation in found:
             if len(self._pointers) >= MOST_POINTERS:
                 self.overflowed = True
@@ -102,6 +113,7 @@ class Reach:
             position = self._region_at(pointer.address)
             pointer.buffer = self._last_before(pointer.address) if position is None else position
             pointer.buffer_offset = pointer.address - self._regions[pointer.buffer].address
+            self._entries[pointer.buffer].add(pointer.address)
         self._linked = len(self._pointers)
 
     def _rest_of(self, allocation: Allocation, address: int) -> Buffer:
@@ -119,7 +131,7 @@ class Reach:
         if not buffer.exact and allocation.size <= self._memory.window:
             start = allocation.address
         truncated = not buffer.exact and end < allocation.end
-        scan = buffer.dtype in _MAY_HOLD_ADDRESSES
+        scan = buffer.dtype in (None, *ADDRESS_HOLDERS)
         self._wanted.append(Stretch(start, end, allocation, buffer.size_source, truncated, scan))
 
     def _gaps(self, start: int, end: int) -> Iterator[tuple[int, int]]:
@@ -153,10 +165,6 @@ class Reach:
         position = self._last_before(address)
         region = self._regions[position]
         return position if region.address <= address < max(region.end, region.address + 1) else None
-
-
-def _words(data: bytes | bytearray) -> Iterator[tuple[int, int]]:
-    return zip(range(0, len(data), WORD), struct.unpack_from(f"<{len(data) // WORD}Q", data), strict=False)
 
 
 def _merged(stretches: list[Stretch]) -> list[Stretch]:

@@ -38,7 +38,7 @@ def views(manifest: Manifest) -> list[View]:
         for pointer, name in zip(manifest.pointers, pointer_names(manifest), strict=True)
     ]
     variables = ((region.variable, region) for region in manifest.buffers if region.variable)
-    return pointed_to + [View(name, region.address, region.size, "variable") for name, region in variables]
+    return pointed_to + [View(name, each.address, each.size, "variable", each.dtype) for name, each in variables]
 
 
 def find_slot(manifest: Manifest, key: int | str) -> Slot | None:

@@ -7,16 +7,31 @@ import struct
 from typing import TYPE_CHECKING
 
 from interpose.model.record import HAS_TILING, ArgumentBlock
-from interpose.runtimes.cann.abi import ArgsEx, DevBinary
+from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
 from interpose.runtimes.cann.device import CannDevice
-from interpose.runtimes.cann.registering import magic_for
+from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.replaying import Replayer, Request
 
 if TYPE_CHECKING:
     from interpose.binaries import Image
 
+SIMT_LAUNCH = "rtLaunchSIMTKernelWithHostArgs"
 _BLOCK = 32
+
+
+def launch_call(recorded: str, key: int | None) -> str:
+    """The rt function that does what the application's call did."""
+    if "SIMT" in recorded:
+        return SIMT_LAUNCH
+    if recorded.startswith("rtVectorCore"):
+        return "rtVectorCoreKernelLaunch" if key is None else "rtVectorCoreKernelLaunchWithHandle"
+    return "rtKernelLaunchWithFlagV2" if key is None else "rtKernelLaunchWithHandleV2"
+
+
+def padding(request: Request) -> int:
+    """Kernels may rely on the block that aclrtMalloc adds. Other allocators add none, and it could hide a fault."""
+    return 0 if request.crashed else _BLOCK
 
 
 class CannReplayer(Replayer):
@@ -28,23 +43,28 @@ class CannReplayer(Replayer):
         self.device = CannDevice(call, 0)
         self._select_device()
         self.stream = self.device.result("rtStreamCreate", ..., 0)
-        self._stub = ctypes.c_uint64()  # its address stands for the kernel
 
     def allocate(self, size: int) -> int:
-        """Padded as aclrtMalloc pads, since kernels move whole blocks and rely on it."""
-        return self.device.allocate(size + -size % _BLOCK + _BLOCK)
+        return self.device.allocate(size + -size % _BLOCK + padding(self.request))
 
     def load(self, image: Image) -> None:
         request = self.request
         self._image = image
         binary = DevBinary(magic_for(image, request.symbol, request.magic), 0, image.data, len(image.data))
-        if request.tiling_key is not None:
-            self._binary = self.device.result("rtRegisterAllKernel", binary, ...)
+        self._key = key_for(image, request.tiling_key)
+        self._call = launch_call(request.call, self._key)
+        kernel = image.kernel(request.symbol)
+        self._symbol = (kernel.symbol if kernel else request.symbol).encode()
+        if self._call == SIMT_LAUNCH:
+            options = LoadOptions(ctypes.pointer(LoadOption(LOAD_OPTION_MAGIC, (binary.magic,))), 1)
+            handle = self.device.result("rtsBinaryLoadFromData", image.data, len(image.data), options, ...)
+            self._kernel = self.device.result("rtsFuncGetByName", handle, self._symbol, ...)
+        elif self._key is not None:
+            self._kernel = self.device.result("rtRegisterAllKernel", binary, ...)
         else:
-            self._binary = self.device.result("rtDevBinaryRegister", binary, ...)
-            kernel = image.kernel(request.symbol)
-            self._symbol = (kernel.symbol if kernel else request.symbol).encode()
-            self.device.check("rtFunctionRegister", self._binary, self._stub, self._symbol, self._symbol, 0)
+            handle = self.device.result("rtDevBinaryRegister", binary, ...)
+            self._kernel = as_word(self._symbol)  # any address of ours can stand for the kernel
+            self.device.check("rtFunctionRegister", handle, self._kernel, self._symbol, self._symbol, 0)
 
     def hidden_word(self, kind: str) -> int | None:
         if kind == "ffts":
@@ -61,11 +81,13 @@ class CannReplayer(Replayer):
         host_inputs = b"".join(struct.pack("<II", *patch) for patch in patches)
         if patches:
             args.host_inputs, args.host_input_count = as_word(host_inputs), len(patches)
-        on_vector_cores = request.call.startswith("rtVectorCore")
         rest = (request.grid[0], args, None, self.stream)
-        if request.tiling_key is not None:
-            name = "rtVectorCoreKernelLaunchWithHandle" if on_vector_cores else "rtKernelLaunchWithHandleV2"
-            self.device.check(name, self._binary, request.tiling_key, *rest, None)
+        if self._call == SIMT_LAUNCH:
+            # A dim3 is passed by value, in two registers.
+            geometry = [word for x, y, z in (request.grid, request.block) for word in (x | y << 32, z)]
+            inline = (args.args, args.size, args.host_inputs, args.host_input_count)
+            self.device.check(self._call, self._kernel, *geometry, request.shared_memory, self.stream, None, *inline)
+        elif self._key is not None:
+            self.device.check(self._call, self._kernel, self._key, *rest, None)
         else:
-            name = "rtVectorCoreKernelLaunch" if on_vector_cores else "rtKernelLaunchWithFlagV2"
-            self.device.check(name, self._stub, *rest, 0, None)
+            self.device.check(self._call, self._kernel, *rest, 0, None)
