@@ -1,18 +1,17 @@
-"""Answers the shim's question at a kernel's or a graph's first launch, and takes watched launches to their hooks."""
+"""Answers the shim's question at a kernel's or a graph's first launch."""
 
 from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from interpose import binaries
 from interpose.agent.code import Code, kernel_of
+from interpose.agent.entrance import entrance
 from interpose.agent.events import SYNC, Resume
 from interpose.agent.graphs import Graph, Graphs, Member
-from interpose.agent.launch import LiveLaunch
 from interpose.agent.process import Process
 from interpose.agent.sites import Site, new_plan
 from interpose.binaries import Image
@@ -23,7 +22,6 @@ from interpose.model.slots import WORD, Slot
 from interpose.runtimes.adapter import Replacement
 from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Visit
 
-_FLAGS_AT = 3
 _GRAPH_BYTES_WITHOUT_TRACE = 64 << 20
 
 
@@ -49,7 +47,7 @@ class Dispatcher:
         kernel = self._code.kernel(self._process, entry, visit)
         site = self._site(entry.runtime, kernel, self._process.adapter(entry.runtime).target(visit.device))
         if site.plan is None:
-            plan = site.make_plan(self._entrance(site))
+            plan = site.make_plan(entrance(self, site))
             site.plan = site.plan or plan  # another thread's may already be counting launches
             # Without a plan, the shim could not yet put the arguments together as it will from now on.
             if entry.variety == Passing.HANDLE and (shift := site.plan.sync_slot_size):
@@ -57,7 +55,10 @@ class Dispatcher:
                 block = block._replace(data=bytes(WORD) + block.data, patches=patches)
             elif site.parameters_size and (entry.runtime == "hip" or not block.data):
                 block = record.ArgumentBlock(bytes(site.parameters_size))
-            self.announce_once(site, site.slots(block, entry, lambda: visit))
+            slots = site.slots(block, entry, lambda: visit)
+            if entry.runtime == "hip" and site.parameters_size:
+                site.fixed_args = [slot for slot in slots if not slot.hidden]
+            self.announce_once(site, slots)
         return site.plan
 
     def _site(self, runtime: str, kernel: Kernel, target: str | None) -> Site:
@@ -71,44 +72,6 @@ class Dispatcher:
             numbers[shape] = next(self._process.ids) if numbers else site.id
             site.announce(numbers[shape], slots)
         return numbers[shape]
-
-    def _entrance(self, site: Site) -> Callable[[int, bytes], Resume | None]:
-        takes_all = all(selection.takes_all for selection in site.selections)
-        every_hook = [selection.hook for selection in site.selections]
-
-        def enter(address: int, data: bytes) -> Resume | None:
-            launch = LiveLaunch(self, site, address, data)
-            captured = data[_FLAGS_AT] & record.CAPTURED
-            try:
-                if takes_all and not captured:
-                    launch.run_hooks(every_hook)
-                else:
-                    self._run_selected(site, launch, bool(captured))
-                if launch._edits:
-                    launch.send_edits()
-            except BaseException as error:
-                launch._hook = None
-                launch._failed(error)
-            if launch._waiting or launch._edits or launch._dump or launch._leases or captured:
-                return launch.resume
-            launch._address = 0
-            return None
-
-        return enter
-
-    def _run_selected(self, site: Site, launch: LiveLaunch, captured: bool) -> None:
-        ordinal = launch._visit.ordinal
-        for selection in site.captured_selections if captured else site.selections:
-            launch._hook = selection.hook
-            try:
-                wanted = selection.wants(launch, ordinal)
-            except Exception as error:
-                launch._failed(error)
-                continue
-            if wanted:
-                launch.run_hooks([selection.hook])
-        if site.plan and not captured:
-            site.plan.next_wanted = site.next_wanted(ordinal + 1)
 
     def _plan_graph(self, graph: Graph, runtime: str) -> Plan:
         if graph.plan is None:

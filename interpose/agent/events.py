@@ -45,12 +45,14 @@ class LiveEvent(Event):
         for hook in hooks:
             self._hook, edits = hook, self._edits
             try:
-                result = hook.function(self)
-                if type(result) is GeneratorType and next(result, result) is not result:
-                    self._waiting += ((hook, result),)
+                self.run_to_yield(hook, hook.function(self))
             except BaseException as error:
                 self._edits = edits
                 self._failed(error)
+
+    def run_to_yield(self, hook: Hook, result: object) -> None:
+        if type(result) is GeneratorType and next(result, result) is not result:
+            self._waiting += ((hook, result),)
 
     def resume(self, _address: int, _record: None) -> None:
         """The shim calls this after the real call."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from interpose.agent.reading import LaunchReader
@@ -12,24 +13,27 @@ from interpose.agent.sites import Site
 from interpose.caching import cached_property
 from interpose.errors import Error, InputError, Refused
 from interpose.model import record
+from interpose.model.arguments import Arguments
 from interpose.model.kernel import Kernel
 from interpose.model.memory import Buffer
+from interpose.model.record import FLAGS_AT, WORK_ITEMS, Dimensions, read_grid
+from interpose.model.slots import Slot
 from interpose.runtimes.adapter import Context, Editor, Edits
 
 if TYPE_CHECKING:
     from interpose.agent.dispatch import Dispatcher
 
+_NOT_IN_RECORD = record.ARGUMENTS_ON_DEVICE | record.ARGUMENTS_UNKNOWN
+_ARGUMENTS_AT = record.LAUNCH.size
+_ARGUMENTS_END = _ARGUMENTS_AT + record.ARGUMENT_LIMIT
+
 
 class LiveLaunch(LaunchReader):
+    """entrance.py fills it in."""
+
+    _dispatcher: Dispatcher
     _leases: tuple[Lease, ...] = ()
     _sent = False
-
-    def __init__(self, dispatcher: Dispatcher, site: Site, address: int, data: bytes) -> None:
-        self._dispatcher = dispatcher
-        self._process = site.process
-        self._site = site
-        self._address = address
-        self._data = data
 
     @property
     def _running_site(self) -> Site:
@@ -39,6 +43,36 @@ class LiveLaunch(LaunchReader):
     @property
     def kernel(self) -> Kernel:
         return self._running_site.kernel if self._edits else self._site.kernel
+
+    # Most hooks read little else than these three, so they spare decoding the whole record where they can.
+    @property
+    def grid(self) -> Dimensions:
+        data = self._data
+        return self._record.grid if data[FLAGS_AT] & WORK_ITEMS else read_grid(data)
+
+    @property
+    def args(self) -> Arguments:
+        if self._edits is not None:
+            return self._arguments(hidden=False)
+        arguments = Arguments()
+        arguments._owner = self
+        arguments._slots = self._site.fixed_args or self._args_by_shape()
+        return arguments
+
+    def _args_by_shape(self) -> Sequence[Slot]:
+        if self._data[FLAGS_AT] & _NOT_IN_RECORD:
+            return self._arguments(hidden=False)._slots
+        shape, known = record.shape(self._data), self._site.args_by_shape
+        if shape not in known:
+            known[shape] = self._arguments(hidden=False)._slots
+        return known[shape]
+
+    def _raw(self, slot: Slot) -> bytes:
+        data, start = self._data, _ARGUMENTS_AT + slot.offset
+        end = start + slot.size
+        if self._edits is not None or data[FLAGS_AT] & _NOT_IN_RECORD or end > _ARGUMENTS_END:
+            return LaunchReader._raw(self, slot)
+        return data[start:end]
 
     @cached_property
     def _editor(self) -> Editor:

@@ -113,11 +113,17 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @property
     def args(self) -> Arguments:
-        return Arguments(self, [slot for slot in self._slots if not slot.hidden])
+        return self._arguments(hidden=False)
 
     @property
     def hidden(self) -> Arguments:
-        return Arguments(self, [slot for slot in self._slots if slot.hidden])
+        return self._arguments(hidden=True)
+
+    def _arguments(self, *, hidden: bool) -> Arguments:
+        return Arguments.of(self, [slot for slot in self._slots if slot.hidden == hidden])
+
+    def _raw(self, slot: Slot) -> bytes:
+        return self.argument_block.data[slot.offset : slot.end]
 
     def _assign(self, offset: int, raw: bytes) -> None:
         raise NotImplementedError

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from interpose.agent.events import SYNC
@@ -86,6 +86,8 @@ class Site:
         # A captured launch does not run, so it must not use up a hook's count.
         self.captured_selections = [Selection(hook, counted_by_shim=False) for hook in active if hook is not SYNC]
         self.plan: Plan | None = None
+        self.fixed_args: Sequence[Slot] = ()  # where the shim puts every launch's together by the plan
+        self.args_by_shape: dict[object, Sequence[Slot]] = {}
         self._slots: dict[tuple[int, int], tuple[Slot, ...]] = {}
 
     def make_plan(self, enter: Callable[[int, bytes], object]) -> Plan:

@@ -106,7 +106,8 @@ def _resize(manifest: Manifest, knowledge: Knowledge) -> None:
 
     # All that expressions ask of a launch.
     launch = SimpleNamespace(grid=manifest.grid, block=manifest.block, tiling_key=manifest.tiling_key)
-    launch.args, launch.tiling = Arguments(cast(Any, manifest), visible), tiling_values(manifest)
+    launch.argument_block, launch._raw = manifest.argument_block, manifest.raw
+    launch.args, launch.tiling = Arguments.of(cast(Any, launch), visible), tiling_values(manifest)
     names = scope(cast(Any, launch), knowledge.symbols, shape)
     tables = [(slot, knowledge.argument(position, slot.name)) for position, slot in enumerate(visible)]
     # Shapes first, since a size may be worked out from another tensor's.

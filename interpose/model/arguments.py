@@ -1,4 +1,4 @@
-"""A launch's parameters, to read and to assign."""
+"""A launch's parameters, to read and to assign. The classes have no __init__, which would double a read's cost."""
 
 from __future__ import annotations
 
@@ -15,10 +15,14 @@ if TYPE_CHECKING:
     from interpose.model.record import ArgumentBlock
     from interpose.model.slots import Slot
 
+_from_bytes = int.from_bytes
+
 
 class Owner(Protocol):
     @property
     def argument_block(self) -> ArgumentBlock: ...
+
+    def _raw(self, slot: Slot) -> bytes: ...
 
     def _assign(self, offset: int, raw: bytes) -> None: ...
 
@@ -30,9 +34,8 @@ class Argument:
 
     __slots__ = ("_owner", "slot")
 
-    def __init__(self, owner: Owner, slot: Slot) -> None:
-        self._owner = owner
-        self.slot = slot
+    _owner: Owner
+    slot: Slot
 
     @property
     def offset(self) -> int:
@@ -48,8 +51,7 @@ class Argument:
 
     @property
     def raw(self) -> bytes:
-        offset, size = self.slot[:2]
-        return self._owner.argument_block.data[offset : offset + size]
+        return self._owner._raw(self.slot)
 
     @raw.setter
     def raw(self, raw: bytes) -> None:
@@ -61,7 +63,7 @@ class Argument:
     @property
     def value(self) -> int:
         """The bytes as an unsigned integer."""
-        return int.from_bytes(self.raw, "little")
+        return _from_bytes(self._owner._raw(self.slot), "little")
 
     @value.setter
     def value(self, value: int) -> None:
@@ -124,15 +126,20 @@ class Argument:
 class Arguments(Sequence[Argument]):
     __slots__ = ("_owner", "_slots")
 
-    def __init__(self, owner: Owner, slots: Sequence[Slot]) -> None:
-        self._owner = owner
-        self._slots = slots
+    _owner: Owner
+    _slots: Sequence[Slot]
+
+    @classmethod
+    def of(cls, owner: Owner, slots: Sequence[Slot]) -> Arguments:
+        arguments = cls()
+        arguments._owner, arguments._slots = owner, slots
+        return arguments
 
     def __len__(self) -> int:
         return len(self._slots)
 
     def __iter__(self) -> Iterator[Argument]:
-        return (Argument(self._owner, slot) for slot in self._slots)
+        return map(self.__getitem__, range(len(self)))
 
     @overload
     def __getitem__(self, key: int | str) -> Argument: ...
@@ -141,16 +148,20 @@ class Arguments(Sequence[Argument]):
     def __getitem__(self, key: slice) -> Arguments: ...
 
     def __getitem__(self, key: int | str | slice) -> Argument | Arguments:
-        if isinstance(key, int):
-            try:
-                return Argument(self._owner, self._slots[key])
-            except IndexError:
-                raise IndexError(f"there is no argument {key}: this launch has {len(self)}") from None
-        if isinstance(key, slice):
-            return Arguments(self._owner, self._slots[key])
-        for slot in self._slots:
+        if not isinstance(key, int):
+            return Arguments.of(self._owner, self._slots[key]) if isinstance(key, slice) else self._named(key)
+        argument = Argument()
+        argument._owner = self._owner
+        try:
+            argument.slot = self._slots[key]
+        except IndexError:
+            raise IndexError(f"there is no argument {key}: this launch has {len(self)}") from None
+        return argument
+
+    def _named(self, key: str) -> Argument:
+        for position, slot in enumerate(self._slots):
             if key == (slot.kind if slot.hidden else slot.name):
-                return Argument(self._owner, slot)
+                return self[position]
         raise KeyError(f"no argument is named {key!r}: a signature in [[kernel]] gives names")
 
     def __repr__(self) -> str:

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 HEAD = struct.Struct("<HBBHhQQiI")
 LAUNCH = struct.Struct(HEAD.format + "QII6IIHH")
+FLAGS_AT = 3
+read_grid = struct.Struct("<48x3I").unpack_from
+_SHAPE = struct.Struct("<3xBH66xIH")
 ARGUMENT_LIMIT = 48 << 10
 PATCH_LIMIT = 1024
 NOT_RETURNED = -(1 << 31)
@@ -35,7 +38,7 @@ class ArgumentBlock(NamedTuple):
 
     @property
     def parameters_end(self) -> int:
-        return min((data_offset for _, data_offset in self.patches), default=len(self.data))
+        return min([data_offset for _, data_offset in self.patches]) if self.patches else len(self.data)
 
     def data_behind(self, address_offset: int) -> bytes | None:
         """What a patched word leads to. Patches carry no length, so it runs up to the next one's data."""
@@ -72,6 +75,12 @@ class LaunchRecord(NamedTuple):
 def in_blocks(work_items: Dimensions, block: Dimensions) -> Dimensions:
     x, y, z = (-(-items // max(size, 1)) for items, size in zip(work_items, block, strict=True))
     return x, y, z
+
+
+def shape(data: bytes) -> tuple[object, ...]:
+    """All of a record that decides where its parameters lie: flags, call, size and patches."""
+    fields = _SHAPE.unpack_from(data)
+    return fields, data[len(data) - 8 * fields[-1] :]
 
 
 def decode(data: bytes, offset: int = 0) -> LaunchRecord:
