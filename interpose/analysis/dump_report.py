@@ -11,6 +11,7 @@ from interpose.analysis.dump_arguments import as_json, locator
 from interpose.analysis.dump_knowledge import informed, tiling_values
 from interpose.config import KernelEntry
 from interpose.model import dtypes, formatting
+from interpose.model.frames import telling
 from interpose.store.dump import Dump
 from interpose.store.dump_folder import DumpFolder
 from interpose.store.views import View, tensors
@@ -82,7 +83,7 @@ def render(report: dict[str, Any]) -> str:
     for title, section in (
         ("arguments:", [f"{argument['name']} = {argument['value']}" for argument in report["arguments"]]),
         ("buffers:", _buffer_lines(report)),
-        ("called from:", _stack_lines(report["stack"])),
+        ("called from:", telling(report["stack"], _MOST_FRAMES)),
     ):
         lines += [title, *(f"  {line}" for line in section)] if section else []
     return "\n".join(map(printable, lines + report["notes"]))
@@ -103,14 +104,4 @@ def _buffer_lines(report: dict[str, Any]) -> list[str]:
         lines.append(f"and {counted(report['more_buffers'], 'more buffer')}")
     if any(buffer["saved"] and not buffer["dtype"] for buffer in report["buffers"]):
         lines.append("--dtype ARG=TYPE shows the values of a buffer of unknown dtype")
-    return lines
-
-
-def _stack_lines(stack: list[dict[str, Any]]) -> list[str]:
-    """Python frames say more to a user than the framework's native ones."""
-    lines = []
-    for frame in ([frame for frame in stack if frame.get("line")] or stack)[:_MOST_FRAMES]:
-        offset = frame.get("offset")
-        place = f":{frame['line']}" if frame.get("line") else f"+{offset:#x}" if isinstance(offset, int) else ""
-        lines.append(f"{frame.get('file')}{place}" + (f" in {frame['function']}" if frame.get("function") else ""))
     return lines

@@ -43,9 +43,14 @@ def describe(
         "address": f"{address:#x}",
         "relation": relation,
         "distance": distance,
-        "allocation": allocation and {**allocation._asdict(), "address": f"{allocation.address:#x}"},
+        "allocation": allocation and _allocation_json(allocation),
         "launches": users[:_USERS_LISTED],
     }
+
+
+def _allocation_json(allocation: Allocation) -> dict[str, Any]:
+    fields = {key: getattr(allocation, key) for key in ("serial", "size", "kind", "device", "freed")}
+    return {**fields, "address": f"{allocation.address:#x}"}
 
 
 def _place(process: Process, address: int, time: int) -> tuple[Allocation | None, str, int | None]:

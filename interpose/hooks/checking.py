@@ -39,6 +39,9 @@ def uses(launches: Sequence[interpose.Launch]) -> list[Use]:
     for launch in launches:
         for name, argument in named_arguments(launch):
             for position, buffer in enumerate(argument.buffers):
+                if buffer.allocation.kind == "graph":
+                    launch.count("buffers left unchecked, since a graph allocates them")
+                    continue
                 offset = (buffer.pointer_offset or 0) - argument.offset
                 inner = f"[{position}]" if offset >= argument.size else f"+{offset}" if argument.size > 8 else ""
                 found.append(Use(launch, name + inner, argument.slot, buffer))

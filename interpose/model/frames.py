@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any
 
 StoredFrame = Mapping[str, Any]  # the fields of a `Frame`
@@ -14,7 +15,8 @@ def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
     """Python says more than the native frames beneath it, and the user's own Python more than a framework's."""
     python = [frame for frame in stack if frame.get("line") is not None]
     own = [frame for frame in python if not _INSTALLED.search(str(frame.get("file")))]
-    native = [frame for frame in stack if not _SYSTEM.search(str(frame.get("file")))]
+    from_main = takewhile(lambda frame: frame.get("function") != "__libc_start_main", stack)
+    native = [frame for frame in from_main if not _SYSTEM.search(str(frame.get("file")))]
     innermost = python[:1] if own and own[0] is not python[0] and most > 1 else []
     return [_place(frame) for frame in (innermost + (own or python or native))[:most]]
 

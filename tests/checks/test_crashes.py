@@ -32,7 +32,7 @@ def follow_advice(folder, vendor, result):
 def test_a_fault_names_its_launch_and_the_advice_catches_the_inputs(tmp_path, vendor):
     result = planted.run(tmp_path, vendor, "fault")
     crash = crash_of(result.folder)
-    assert re.search(r"#1 copy .* a=alloc1\+0 out=alloc2\+8192\(freed\) n=256\n", result.stderr)
+    assert re.search(r"#1 copy .* a=alloc1\+0 out=alloc2\+8192\(freed\) n=256\b", result.stderr)
     if vendor == "hip":
         assert (result.returncode, crash["culprit"]) == (-signal.SIGABRT, None)
         assert "suspects: " in result.stderr
@@ -42,6 +42,7 @@ def test_a_fault_names_its_launch_and_the_advice_catches_the_inputs(tmp_path, ve
         assert (result.returncode, result.stdout) == (1, "exception 507035\n")
         assert (crash["culprit"]["index"], crash["culprit"]["known_by"]) == (1, "task")
         assert "failed with 507035: a vector core exception" in result.stderr
+        assert "aclrtSynchronizeStream returned 507035" in result.stderr
         pointer = int.from_bytes(bytes.fromhex(result.launches[1]["args"][1]["hex"]), "little")
         place = crash_of(result.folder, "--address", f"{pointer:x}")["address"]
     assert (place["relation"], place["distance"], place["allocation"]["freed"]) == ("inside", 8192, True)

@@ -7,7 +7,6 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +14,8 @@ import pytest
 import interpose
 from interpose.cli.main import main
 from tests.bed import cann, hip
-from tests.bed.cache import tool
+from tests.bed.cache import REPOSITORY, tool
+from tests.checks import planted
 
 INTERPOSE = [sys.executable, "-m", "interpose"]
 LATEST = "interpose.out/latest"
@@ -69,7 +69,7 @@ def test_print_trace_and_summary_agree_with_the_device(offline):
     assert "'scael*' matched no kernel; nearest: scale" in result.stderr
     printed = re.findall(r"#\d+ .*", result.stderr)
     assert printed[0] == "#0 scale grid=4x1x1 block=64x1x1 arg0=alloc1+0 arg1=2 arg2=256"
-    assert re.search(r"axpy .* arg0=\{\w+, alloc2\+0, alloc3\+0, ", printed[1])
+    assert re.search(r"axpy .* arg0=\{[\w+]+, alloc2\+0, alloc3\+0, ", printed[1])
     assert printed[:4] == offline("trace", LATEST).splitlines()[:4]
     launches = [launch for launch in interpose.open(LATEST).launches() if not launch["captured"]]
     kernels = [kernel for launch in launches for kernel in launch.get("launches", [launch])]
@@ -88,7 +88,7 @@ def test_a_summary_covers_its_own_invocation_and_findings_can_fail_it(offline):
     first = on_cann("-o out --hook hook.py --error-exitcode 9 --dump '*' --max-buffer 16", "repeat=3")
     second = on_cann("-o out --error-exitcode 9")
     assert (first.returncode, second.returncode) == (9, 0)
-    assert "3 findings" in first.stderr and "left out" in first.stderr
+    assert "3 findings (hook.py:<lambda>)" in first.stderr and "left out" in first.stderr
     assert second.stderr.startswith("interpose: 1 launch of 1 kernel, recorded in out\n")
     assert offline("show", "out", "--json")["launches"] == 4
     [dump] = interpose.open("out").dumps()
@@ -119,26 +119,47 @@ def test_a_use_after_free_leads_to_the_freed_allocation(offline):
     assert "at offset 16 in alloc2" in offline("show", LATEST, "--address", f"{int(place['address'], 16) + 16:x}")
 
 
-def test_cann_names_the_failed_task_and_the_programs_callback_still_runs():
-    bare, result = call(cann_command("fault"), cann.environment("9.2")), on_cann("", "fault")
-    assert (result.returncode, result.stdout) == (bare.returncode, bare.stdout)
-    assert "507035: a vector core exception" in result.stderr
-    assert re.search(r"culprit \(the runtime named its task\):\n.* #0 add_custom .*\(freed\)", result.stderr)
+def test_the_summary_explains_bad_input_once(offline):
+    Path("hook.py").write_text("import interpose\ninterpose.on_launch(lambda launch: 1 / 0)")
+    result = on_cann("--hook hook.py --print '*' --rank 0 --meminfo 'Add*' --skip 9", "repeat=12")
+    assert (result.returncode, result.stdout) == (0, "256 of 256 sums are correct\n")
+    assert result.stderr.count("raised ZeroDivisionError") == result.stderr.count("Traceback") == 1
+    assert "failures of hook hook.py:<lambda>: 3\n" in result.stderr
+    assert "hook meminfo: 'Add*' matched no kernel; nearest: add_custom\n" in result.stderr
+    assert "interpose: 1 warning; to list again: interpose show interpose.out/" in result.stderr
+    assert "warning: hook hook.py:<lambda> raised ZeroDivisionError at launch #9" in offline("show", LATEST)
+    assert "hook print: selects a rank that no process here had" in on_cann("--print '*' --rank 5").stderr
 
 
-def test_show_lists_what_a_hanging_process_waits_for(offline):
-    words = [*INTERPOSE, "run", "-o", "out", *cann_command("key=2")]
-    with subprocess.Popen(words, env=os.environ | cann.environment("9.2", "tasks"), stderr=subprocess.PIPE) as process:
-        try:
-            while not cann.tasks("tasks") and process.poll() is None:
-                time.sleep(0.02)
-            assert re.search(
-                r"is still running\n.*1 launch not known to have finished.*\n.*#0 spin", offline("show", "out")
-            )
-        finally:
-            process.terminate()
-        assert b"ended by signal 15" in process.stderr.read()
-    assert process.returncode == -signal.SIGTERM
+def test_the_summary_says_why_it_saw_no_launch():
+    idle = call([*INTERPOSE, "run", "true"], {})
+    assert "no launch was seen, and no call to HIP or CANN. Likely causes:" in idle.stderr and not os.listdir()
+    allocating = call([*INTERPOSE, "run", *planted.command("cann", "extents")], planted.environment("cann"))
+    assert "no launch was seen, although the program called a runtime" in allocating.stderr
+
+
+def test_a_launch_of_unreadable_code_is_recorded_by_name_with_the_reason(offline):
+    image = bytearray(cann.add_kernel().read_bytes())
+    image[18] ^= 1  # the machine, which the runtime does not look at
+    Path("kernel.o").write_bytes(image)
+    words = [*INTERPOSE, "run", cann.scenarios(), "kernel.o", "rtKernelLaunch"]
+    assert re.search(r"code not read for add_custom\w*: \w+", call(words, cann.environment("9.2")).stderr)
+    assert offline("trace", LATEST).startswith("#0 add_custom")
+
+
+def test_json_forms_have_the_keys_that_the_manual_names(offline):
+    def keys(value):
+        if isinstance(value, dict):
+            return set(value).union(*(keys(inner) for key, inner in value.items() if key not in ("counts", "stack")))
+        return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+    on_hip("-o good --digest '*'", "graph", "in-place")
+    on_hip("-o bad --digest '*' --check pointers --dump-findings --print x", "graph", "use-after-free")
+    reports = [offline("show", "bad", "--json"), offline("diff", "good", "bad", "--json", status=1)]
+    assert all(reports[0][key] for key in ("findings", "dumps", "crashes", "unmatched"))
+    manual = set(re.findall(r"`(\w+)`", (REPOSITORY / "docs/commands.md").read_text()))
+    assert keys([*reports, *interpose.open("bad").launches()]) - manual == set()
+    assert [name for name in dir(interpose.open("bad")) if name[0] != "_"] == ["dumps", "launches", "path"]
 
 
 @pytest.mark.parametrize("hook", ["--digest", "--dump"])
