@@ -36,5 +36,5 @@ shim:
 anchor:
 	$(PREPARE)
 	$(STAND_IN) -x c /dev/null -Wl,-soname,$(PLACEHOLDER) -o "$$scratch/python"
-	$(LINK) -O2 anchor.c -o "$$scratch/new" -Wl,--no-as-needed "$$scratch/python" "$$scratch/dl"
+	$(LINK) -O2 anchor.c -o "$$scratch/new" -Wl,--no-as-needed "$$scratch/python" "$$scratch/dl" "$$scratch/pthread" -lm
 	mv "$$scratch/new" "$$OUT/libanchor.so"

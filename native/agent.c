@@ -2,9 +2,9 @@
 
 #include "allocations.h"
 #include "callers.h"
-#include "clock.h"
 #include "code.h"
 #include "devices.h"
+#include "door.h"
 #include "files.h"
 #include "launch.h"
 #include "log.h"
@@ -15,18 +15,14 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
-
-enum { PATIENCE_SECONDS = 2 };
 
 struct agent agent;
 atomic_bool agent_is_open, main_has_started;
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic enum { NOT_STARTED, RUNNING, UNUSABLE } interpreter;
-static atomic_int visitors, visitors_from_loader;
-static struct thread *_Atomic exiting_thread;
-static bool fork_holds_gil;
+static _Atomic enum { NOT_STARTED, RUNNING, LOST_IN_FORK, UNUSABLE } interpreter;
+static atomic_bool exit_has_begun;
+static THREAD_LOCAL bool is_exiting, fork_is_alone;
 
 static void append_record(const struct record *record) {
     if (current_thread)
@@ -38,63 +34,39 @@ static const char *library_around(const void *address) {
     return object_around(address, &object) ? object.path : NULL;
 }
 
-// False if others were still there when our patience ran out.
-static bool wait_until_at_most(atomic_int *count, int most) {
-    for (uint64_t deadline = now() + PATIENCE_SECONDS * UINT64_C(1000000000); *count > most;) {
-        if (now() > deadline)
-            return false;
-        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-    }
-    return true;
-}
-
 // From here on the runtime and Python's libraries are being taken down, and other threads' hooks would crash in them.
 static void begin_exit(void) {
-    struct thread *thread = this_thread();
-    exiting_thread = thread;
-    wait_until_at_most(&visitors, thread && thread->in_python);
-}
-
-static bool enter(struct thread *thread) {
-    // A hook that imports an extension waits for the loader's lock with the GIL held. So a thread that may hold that
-    // lock enters only alone.
-    if (thread->in_loader && (thread->in_loader = called_by_loader(thread))) {
-        visitors_from_loader++;
-        if (!wait_until_at_most(&visitors, 0)) {
-            visitors_from_loader--;
-            SAY_ONCE("a library's constructor called the runtime while another thread was in a hook; "
-                     "that call got no hooks, since waiting longer could deadlock");
-            return false;
-        }
-    } else if (visitors_from_loader) {
-        wait_until_at_most(&visitors_from_loader, 0);
-    }
-    visitors++;
-    thread->in_python = true;
-    return true;
+    UNCANCELLABLE;
+    exit_has_begun = is_exiting = true;
+    if (!door_wait_for_others())
+        worker_refuse_others();
 }
 
 static void leave(struct thread *thread) {
     thread->in_python = false;
-    visitors--;
-    if (thread->in_loader)
-        visitors_from_loader--;
+    door_leave(thread->in_loader);
 }
 
-static bool may_use_python(const struct thread *thread) {
-    return interpreter == RUNNING && (!exiting_thread || exiting_thread == thread);
+static bool enter(struct thread *thread) {
+    thread->in_loader = thread->in_loader && called_by_loader(thread);
+    if (!door_enter(thread->in_loader)) {
+        SAY_ONCE("a library's constructor called the runtime while another thread needed Python; "
+                 "some calls went without hooks or unrecorded, since waiting longer could deadlock");
+        return false;
+    }
+    thread->in_python = true;
+    if (interpreter <= RUNNING && (!exit_has_begun || is_exiting))
+        return true;
+    leave(thread);
+    return false;
 }
 
 static python_object *visit_python(struct thread *thread, struct python_call call) {
-    if (!enter(thread))
-        return NULL;
-    if (may_use_python(thread)) {
-        int cancellation;
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    UNCANCELLABLE;
+    if (enter(thread)) {
         marked_python_call(thread, &call);
-        pthread_setcancelstate(cancellation, NULL);
+        leave(thread);
     }
-    leave(thread);
     return call.result;
 }
 
@@ -134,83 +106,76 @@ static void start_interpreter(struct thread *thread) {
         .find_callers = find_callers,
         .has_peer_access = has_peer_access,
     };
-    visitors++;
-    thread->in_python = true;
     interpreter = python_start(thread) && agent.open_process ? RUNNING : UNUSABLE;
-    thread->in_python = false;
-    visitors--;
     atexit(begin_exit);
 }
 
-// Starting needs the loader's lock, so its holder must not wait for ever for another thread to finish starting.
-static bool lock_opening(struct thread *thread) {
-    if (!called_by_loader(thread))
-        return pthread_mutex_lock(&opening) == 0;
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += PATIENCE_SECONDS;
-    if (pthread_mutex_timedlock(&opening, &deadline) == 0)
-        return true;
-    SAY_ONCE("a library's constructor called the runtime while Python was starting; that call was not recorded");
-    return false;
-}
-
+// `opening` is held only inside the door, so neither a constructor nor a forked child ever waits for it.
 bool agent_open(struct thread *thread) {
-    if (interpreter == UNUSABLE || exiting_thread || !lock_opening(thread))
+    UNCANCELLABLE;
+    if (interpreter == LOST_IN_FORK)
+        SAY_ONCE("this process was forked while a hook was busy, so its calls are forwarded unseen; "
+                 "start it with exec (in Python, by the spawn method) to see them");
+    thread->in_loader = true;
+    if (interpreter > RUNNING || !enter(thread))
         return false;
+    pthread_mutex_lock(&opening);
     if (interpreter == NOT_STARTED)
         start_interpreter(thread);
     if (interpreter == RUNNING && !agent_is_open) {
-        agent_visit_rarely(thread, agent.open_process, &(struct visit){0}, NULL);
-        agent_is_open = *agent.folder;
+        python_call(thread, &(struct python_call){.function = agent.open_process, .context = &(struct visit){0}});
+        if (!(agent_is_open = *agent.folder))
+            interpreter = UNUSABLE;
     }
     pthread_mutex_unlock(&opening);
+    leave(thread);
     return agent_is_open;
 }
 
 void agent_retire_thread(struct thread *thread) {
     if (thread->python_state && enter(thread)) {
-        if (may_use_python(thread))
-            python_retire_thread(thread);
+        python_retire_thread(thread);
         leave(thread);
     }
 }
 
+static bool fork_involves_python(void) {
+    return fork_is_alone && interpreter == RUNNING;
+}
+
 void agent_before_fork(void) {
+    UNCANCELLABLE;
     struct thread *thread = this_thread();
-    if (thread && thread->in_python)
-        return; // a hook called something that forks: we hold what we would wait for
-    pthread_mutex_lock(&opening);
-    fork_holds_gil = thread && may_use_python(thread);
-    if (fork_holds_gil)
+    // A hook that forks through the application's libc holds what we would wait for.
+    fork_is_alone = thread && !thread->in_python && !exit_has_begun && door_enter(true);
+    if (fork_involves_python())
         python_before_fork(thread);
 }
 
 void agent_after_fork(bool in_child) {
-    bool from_hook = current_thread && current_thread->in_python;
+    if (fork_involves_python())
+        python_after_fork(current_thread, in_child);
     if (in_child) {
         agent_is_open = false;
         *agent.folder = '\0';
-        visitors = visitors_from_loader = 0;
         log_forget();
-        if (interpreter == RUNNING && (from_hook || !fork_holds_gil))
-            interpreter = UNUSABLE;
+        door_forget_others();
+        if (!fork_is_alone && interpreter != UNUSABLE)
+            interpreter = LOST_IN_FORK;
+    } else if (fork_is_alone) {
+        door_leave(true);
     }
-    if (from_hook)
-        return;
-    if (fork_holds_gil)
-        python_after_fork(in_child);
-    pthread_mutex_unlock(&opening);
 }
 
 // Python is never finalised. Calls that come after this are still recorded, but get no hooks.
 void agent_close(void) {
+    begin_exit();
     if (agent_is_open) {
         bool was_inside = inside_shim;
         inside_shim = true;
-        begin_exit();
-        if (current_thread && !current_thread->in_python)
-            agent_visit(current_thread, agent.exit, &(struct visit){0}, NULL);
+        struct thread *thread = this_thread();
+        if (thread && !thread->in_python)
+            agent_visit(thread, agent.exit, &(struct visit){0}, NULL);
         append_event("exit", "");
         inside_shim = was_inside;
     }

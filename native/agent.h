@@ -1,4 +1,4 @@
-// The door to the Python agent: when it may be entered, and what each side offers the other.
+// The Python agent: its life from start to exit, and what each side offers the other.
 #pragma once
 
 #include "python.h"

@@ -28,6 +28,7 @@ int write_all(int file, const char *data, size_t size) {
 }
 
 void say(const char *format, ...) {
+    UNCANCELLABLE;
     int saved_errno = errno;
     char line[1024] = "interpose: ";
     size_t length = strlen(line);
@@ -67,6 +68,7 @@ static void *map_claimed(int file, size_t offset, size_t size) {
 }
 
 void *map_file(const char *name, size_t offset, size_t size) {
+    UNCANCELLABLE;
     int file = open_file(name, O_RDWR);
     void *memory = file < 0 ? MAP_FAILED : map_claimed(file, offset, size);
     if (memory == MAP_FAILED) {
@@ -82,6 +84,7 @@ void *map_file(const char *name, size_t offset, size_t size) {
 }
 
 bool append_file(const char *name, const void *data, size_t size) {
+    UNCANCELLABLE;
     int file = open_file(name, O_WRONLY | O_APPEND);
     off_t whole_size = file < 0 ? 0 : lseek(file, 0, SEEK_END);
     int error = file < 0 ? errno : write_all(file, data, size);

@@ -6,6 +6,8 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <stdlib.h>
+#include <string.h>
 
 // The loader tells who is asking by the return address: RTLD_NEXT, RTLD_DEFAULT and RUNPATH depend on it. So whatever
 // is not ours to answer must reach it by a jump, at any optimisation level.
@@ -23,7 +25,7 @@
         (__typeof__(&name))(cached ? cached : (cached = next_initial_symbol(#name)));                                  \
     })
 
-static THREAD_LOCAL bool opened_with_deepbind;
+static char *_Atomic deeply_bound; // the latest path opened with RTLD_DEEPBIND, until we have looked at it
 
 // These two must not jump, so that the shim is the one who asks.
 __attribute__((noinline)) void *real_dlsym(void *library, const char *name) {
@@ -43,13 +45,34 @@ RUNS_EARLY static const struct entry_point *entry_named(const char *name) {
     return NULL;
 }
 
-__attribute__((noinline)) static void check_deepbind(void *library, const struct entry_point *wanted) {
-    opened_with_deepbind = false;
-    struct link_map *object;
-    if (!wanted && reaches_runtime(library) && dlinfo(library, RTLD_DI_LINKMAP, &object) == 0)
+static void report_deepbind(void *library, const char *path) {
+    if (is_client_of_runtime(library))
         SAY_ONCE("%s was opened with RTLD_DEEPBIND, so its own calls to the runtime cannot be seen; "
                  "add the library to LD_PRELOAD, after the shim, to see them",
-                 object->l_name);
+                 path);
+}
+
+// Our dlopen never sees its result, so we wait for the library's handle to come by.
+__attribute__((noinline)) static void check_deepbind(void *library) {
+    struct link_map *object;
+    char *path = atomic_exchange(&deeply_bound, NULL);
+    if (path && dlinfo(library, RTLD_DI_LINKMAP, &object) == 0 && same_text(basename(path), basename(object->l_name)))
+        report_deepbind(library, path);
+    else if (atomic_compare_exchange_strong(&deeply_bound, &(char *){NULL}, path))
+        return;
+    free(path);
+}
+
+__attribute__((noinline)) static void note_opening(const char *path, int flags) {
+    if (path && flags & RTLD_DEEPBIND) {
+        void *loaded = real_dlopen(path, RTLD_LAZY | RTLD_NOLOAD); // then it is bound already
+        if (loaded)
+            dlclose(loaded);
+        else
+            free(atomic_exchange(&deeply_bound, strdup(path)));
+    }
+    if (current_thread && !inside_shim)
+        current_thread->in_loader = true; // a constructor may be the next to launch
 }
 
 static void *real_lookup(void *library, const char *name, const char *version) {
@@ -64,8 +87,14 @@ __attribute__((noinline)) static void *look_up(void *library, const struct entry
         dlerror();
         return found;
     }
-    // A probe for a function that no runtime has must not find ours. This lookup fails, and explains it in dlerror.
-    return !found || next_loaded_symbol(entry->name) ? found : real_lookup(RTLD_NEXT, entry->name, version);
+    // A probe must not find ours where it would find nothing without us. This lookup fails, and says why in dlerror.
+    return !found || is_global(entry->name) ? found : real_lookup(RTLD_NEXT, entry->name, version);
+}
+
+// A library also searches the group that it was opened with, which the loader does not tell us.
+__attribute__((noinline)) static bool may_find(const void *caller, const char *name) {
+    struct object object;
+    return is_global(name) || (object_around(caller, &object) && *object.path && next_loaded_symbol(name));
 }
 
 static bool is_handle(void *library) {
@@ -74,22 +103,23 @@ static bool is_handle(void *library) {
 
 EXPORTED JUMPS void *dlsym(void *restrict library, const char *restrict name) {
     const struct entry_point *entry = entry_named(name);
-    if (opened_with_deepbind && is_handle(library))
-        check_deepbind(library, entry);
-    if (entry && (is_handle(library) || !next_loaded_symbol(name)))
+    if (deeply_bound && is_handle(library))
+        check_deepbind(library);
+    if (entry && (is_handle(library) || !may_find(__builtin_return_address(0), name)))
         return look_up(library, entry, NULL);
     JUMP REAL(dlsym)(library, name);
 }
 
 EXPORTED JUMPS void *dlvsym(void *restrict library, const char *restrict name, const char *restrict version) {
     const struct entry_point *entry = entry_named(name);
-    if (entry && (library != RTLD_NEXT || !next_loaded_symbol(name)))
+    if (entry && (is_handle(library) || (library == RTLD_DEFAULT && is_global(name)) ||
+                  !may_find(__builtin_return_address(0), name)))
         return look_up(library, entry, version);
     JUMP REAL(dlvsym)(library, name, version);
 }
 
 EXPORTED JUMPS void *dlopen(const char *path, int flags) {
-    opened_with_deepbind = flags & RTLD_DEEPBIND;
+    note_opening(path, flags);
     JUMP REAL(dlopen)(path, flags);
 }
 
@@ -105,6 +135,12 @@ static int start_main(int count, char **arguments, char **environment) {
 // This runs after the application's exit handlers, whose launches still get hooks, and before the destructors of
 // Python's libraries.
 static void end_process(void) {
+    // A library that only its constructors use never has its handle come by.
+    char *path = atomic_exchange(&deeply_bound, NULL);
+    void *library = path ? real_dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (library)
+        report_deepbind(library, path);
+    free(path);
     agent_close();
     if (run_destructors)
         run_destructors();

@@ -67,13 +67,26 @@ RUNS_EARLY static void *symbol_in(ElfW(Addr) base, const ElfW(Dyn) * dynamic, co
     return index ? (void *)(base + table.symbols[index].st_value) : NULL;
 }
 
-RUNS_EARLY void *next_initial_symbol(const char *name) {
+RUNS_EARLY void *symbol_of(const struct link_map *object, const char *name) {
+    return symbol_in(object->l_addr, object->l_ld, name);
+}
+
+RUNS_EARLY static const struct link_map *the_shim(void) {
     const struct link_map *object = _r_debug.r_map;
     while (object && object->l_ld != _DYNAMIC)
         object = object->l_next;
+    return object;
+}
+
+void *own_symbol(const char *name) {
+    return symbol_of(the_shim(), name);
+}
+
+RUNS_EARLY void *next_initial_symbol(const char *name) {
+    const struct link_map *object = the_shim();
     void *found = NULL;
     while (!found && object && (object = object->l_next))
-        found = symbol_in(object->l_addr, object->l_ld, name);
+        found = symbol_of(object, name);
     return found;
 }
 

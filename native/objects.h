@@ -12,7 +12,12 @@ struct object {
     const char *path; // empty for the main program
 };
 
+struct link_map;
+
 bool same_text(const char *a, const char *b);
+// Null unless this very object defines the function.
+void *symbol_of(const struct link_map *object, const char *name);
+void *own_symbol(const char *name);
 // The next definition among the objects that the process started with. It calls nothing, so it is safe at any time.
 void *next_initial_symbol(const char *name);
 // The first definition after the shim in load order, in whatever scope.

@@ -1,6 +1,7 @@
 #include "python.h"
 
 #include "agent.h"
+#include "anchor.h"
 #include "files.h"
 #include "installation.h"
 #include "routes.h"
@@ -25,8 +26,6 @@ struct python_status {
 
 // clang-format off
 #define PYTHON_FUNCTIONS(X) \
-    X(void, anchor_set_environment, char **) \
-    X(void, anchor_greet_thread, void) \
     X(void, PyPreConfig_InitIsolatedConfig, void *) \
     X(struct python_status, Py_PreInitialize, const void *) \
     X(void, PyConfig_InitIsolatedConfig, void *) \
@@ -50,6 +49,7 @@ struct python_status {
 #define DECLARE(result, name, ...) static result (*name)(__VA_ARGS__);
 PYTHON_FUNCTIONS(DECLARE)
 static int (*set_stack_protection)(void *state, const void *bottom, size_t size); // from Python 3.14
+static const struct anchor *anchor;
 static python_object *none;
 static void *first_state;
 
@@ -64,6 +64,9 @@ static const char bootstrap[] =
     "except BaseException as error:\n"
     "    print(f'interpose: {sys.executable} cannot start the agent ({error!r}), so every '\n"
     "          'call is forwarded unseen; run `interpose doctor`', file=sys.stderr)\n";
+
+// LeakSanitizer's, if the application has it. It cannot see the second libc, so what starting keeps looks lost to it.
+void __lsan_disable(void) __attribute__((weak)), __lsan_enable(void) __attribute__((weak));
 
 // A descriptor number that the application is unlikely to use: a debugger reopens the anchor by this name later.
 static int move_out_of_the_way(int file) {
@@ -99,14 +102,16 @@ static int patched_anchor(const struct installation *installation) {
 
 // Returns what went wrong, or null.
 static const char *load_namespace(const struct installation *installation) {
-    int anchor = patched_anchor(installation);
-    if (anchor < 0)
+    int file = patched_anchor(installation);
+    if (file < 0)
         return strerror(errno);
-    char process[16] = {0}, path[64];
-    // Not /proc/self, which means the debugger to a debugger; not getpid, since /proc may be another namespace's.
-    snprintf(path, sizeof path, "/proc/%s/fd/%d", readlink("/proc/self", process, 15) > 0 ? process : "self", anchor);
+    // By number, since "self" means the debugger to a debugger; by thread, since the main one may have ended; and not
+    // from getpid, since /proc may be another namespace's.
+    char thread[32] = {0}, path[64];
+    ssize_t length = readlink("/proc/thread-self", thread, sizeof thread - 1);
+    snprintf(path, sizeof path, "/proc/%s/fd/%d", length > 0 ? thread : "self", file);
     void *namespace = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
-    close(anchor);
+    close(file);
     if (!namespace)
         return dlerror();
     if (!(set_stack_protection = real_dlsym(namespace, "PyUnstable_ThreadState_SetStackProtection")))
@@ -115,23 +120,9 @@ static const char *load_namespace(const struct installation *installation) {
     if (!(name = real_dlsym(namespace, #name)))                                                                        \
         return dlerror();
     PYTHON_FUNCTIONS(FIND)
+    FIND(, anchor)
     none = real_dlsym(namespace, "_Py_NoneStruct");
     return none ? NULL : dlerror();
-}
-
-// A deep copy, since the application's setenv frees what the second libc would still point to.
-static char **private_environment(void) {
-    size_t count = 0;
-    while (environ && environ[count])
-        count++;
-    char **copy = calloc(count + 2, sizeof *copy), **next = copy;
-    if (!copy)
-        return NULL;
-    *next++ = "OPENBLAS_NUM_THREADS=1"; // its thread pool would hang in a forked child
-    for (size_t i = 0; i < count; i++)
-        if (strncmp(environ[i], "LD_PRELOAD=", 11) != 0 && (*next = strdup(environ[i])))
-            next++;
-    return copy;
 }
 
 static const char *initialize(const struct installation *installation) {
@@ -153,21 +144,11 @@ static const char *initialize(const struct installation *installation) {
     return status.type ? status.message : NULL;
 }
 
-static void start(struct thread *thread, void *started) {
-    static struct installation installation;
-    if (!find_installation(&installation))
-        return;
-    const char *problem = load_namespace(&installation);
-    if (!problem) {
-        anchor_set_environment(private_environment());
-        anchor_greet_thread();
-        problem = initialize(&installation);
-    }
-    if (problem) {
-        say("cannot start %s (%s), so every call is forwarded unseen; run `interpose doctor`", installation.libpython,
-            problem);
-        return;
-    }
+// Returns what went wrong, or null.
+static const char *start_agent(struct thread *thread, const struct installation *installation) {
+    const char *problem = initialize(installation);
+    if (problem)
+        return problem;
     // The signal module takes SIGINT when it is first imported, so import it now and undo that.
     struct sigaction interrupt;
     sigaction(SIGINT, NULL, &interrupt);
@@ -175,19 +156,39 @@ static void start(struct thread *thread, void *started) {
     sigaction(SIGINT, &interrupt, NULL);
     PyRun_SimpleStringFlags(bootstrap, NULL);
     thread->python_state = first_state = PyEval_SaveThread();
-    *(bool *)started = true;
+    return NULL;
+}
+
+static void start(struct thread *thread, void *unused) {
+    (void)unused;
+    struct installation installation;
+    if (!find_installation(&installation))
+        return;
+    const char *problem = load_namespace(&installation);
+    if (!problem) {
+        anchor->start(environ);
+        struct floating_point applications = anchor->hold_floating_point();
+        problem = start_agent(thread, &installation);
+        anchor->restore_floating_point(applications);
+    }
+    if (problem)
+        say("cannot start %s (%s), so every call is forwarded unseen; run `interpose doctor`", installation.libpython,
+            problem);
 }
 
 bool python_start(struct thread *thread) {
-    bool started = false;
-    on_roomy_stack(thread, start, &started);
-    return started;
+    if (__lsan_disable)
+        __lsan_disable();
+    on_roomy_stack(thread, start, NULL);
+    if (__lsan_enable)
+        __lsan_enable();
+    return first_state != NULL;
 }
 
 // A thread keeps its state, since making one for each call would cost far more than the call.
 static void take_gil(struct thread *thread) {
     if (!thread->python_state) {
-        anchor_greet_thread();
+        anchor->greet_thread();
         PyGILState_Ensure();
         thread->python_state = PyEval_SaveThread();
     }
@@ -201,6 +202,7 @@ static void take_gil(struct thread *thread) {
 
 static void call_function(struct thread *thread, void *request) {
     struct python_call *call = request;
+    struct floating_point applications = anchor->hold_floating_point();
     take_gil(thread);
     python_object *context = PyLong_FromVoidPtr(call->context);
     python_object *record = call->record ? PyBytes_FromStringAndSize(call->record, call->record->words * 8) : none;
@@ -217,6 +219,7 @@ static void call_function(struct thread *thread, void *request) {
     if (call->last_use)
         Py_DecRef(call->function);
     PyEval_SaveThread();
+    anchor->restore_floating_point(applications);
 }
 
 void python_call(struct thread *thread, struct python_call *call) {
@@ -236,14 +239,23 @@ void python_retire_thread(struct thread *thread) {
         on_roomy_stack(thread, delete_state, NULL);
 }
 
-void python_before_fork(struct thread *thread) {
+static void prepare_fork(struct thread *thread, void *unused) {
+    (void)unused;
     take_gil(thread);
     PyOS_BeforeFork();
 }
 
-void python_after_fork(bool in_child) {
-    (in_child ? PyOS_AfterFork_Child : PyOS_AfterFork_Parent)();
-    void *state = PyEval_SaveThread();
-    if (in_child)
-        first_state = state;
+void python_before_fork(struct thread *thread) {
+    on_roomy_stack(thread, prepare_fork, NULL);
+}
+
+static void finish_fork(struct thread *thread, void *in_child) {
+    (*(bool *)in_child ? PyOS_AfterFork_Child : PyOS_AfterFork_Parent)();
+    PyEval_SaveThread();
+    if (*(bool *)in_child)
+        first_state = thread->python_state;
+}
+
+void python_after_fork(struct thread *thread, bool in_child) {
+    on_roomy_stack(thread, finish_fork, &in_child);
 }

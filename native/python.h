@@ -21,4 +21,4 @@ void python_call(struct thread *thread, struct python_call *call);
 void python_retire_thread(struct thread *thread);
 // The GIL is held from the first of these to the second.
 void python_before_fork(struct thread *thread);
-void python_after_fork(bool in_child);
+void python_after_fork(struct thread *thread, bool in_child);

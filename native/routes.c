@@ -5,8 +5,10 @@
 #include "thread.h"
 
 #include <dlfcn.h>
+#include <link.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { HIP_NOT_SUPPORTED = 801, CANN_NOT_SUPPORTED = 207000 };
 
@@ -33,28 +35,32 @@ static void *library_around(const void *address) {
 
 // We remember addresses, so their library must stay: the handle is never closed.
 static void *pinned(void *function) {
-    static struct object latest;
-    lock_tables();
-    bool known = latest.start <= (uintptr_t)function && (uintptr_t)function < latest.end;
-    unlock_tables();
-    struct object object;
-    if (function && !known && library_around(function) && object_around(function, &object)) {
-        lock_tables();
-        latest = object;
-        unlock_tables();
-    }
+    library_around(function);
     return function;
 }
 
-void *runtime_function(const char *name) {
+static void *first_definition(const char *name) {
     void *global = quietly(real_dlsym(RTLD_NEXT, name));
-    return pinned(global ? global : next_loaded_symbol(name));
+    return global ? global : next_loaded_symbol(name);
 }
 
-// A wheel may bring its own HIP runtime beside the system's. Handles of one mean nothing to the other.
+// A wheel may bring its own HIP runtime beside the system's. Handles of one mean nothing to the other, so we stay with
+// the first that we meet, even if a later one is made global.
+static void *followed_hip(void) {
+    static void *_Atomic landmark;
+    return landmark ? landmark : (landmark = pinned(first_definition(hip_landmark)));
+}
+
 static bool has_second_hip(void *library) {
     void *landmark = library ? quietly(real_dlsym(library, hip_landmark)) : NULL;
-    return landmark && landmark != runtime_function(hip_landmark);
+    return landmark && landmark != followed_hip();
+}
+
+void *runtime_function(const char *name) {
+    void *found = first_definition(name);
+    if (strstr(name, "hip") && has_second_hip(library_around(found)))
+        return quietly(real_dlsym(library_around(followed_hip()), name));
+    return pinned(found);
 }
 
 static void report_second_runtime(void) {
@@ -75,7 +81,8 @@ __attribute__((noinline)) static void *second_hip_of(const void *caller) {
         if (client->object.start <= (uintptr_t)caller && (uintptr_t)caller < client->object.end)
             return client->library_with_second_hip;
 
-    if (quietly(real_dlsym(RTLD_NEXT, hip_landmark)) && !clients) {
+    void *global = quietly(real_dlsym(RTLD_NEXT, hip_landmark));
+    if (global && global == followed_hip() && !clients) {
         hip_is_global = true;
         return NULL;
     }
@@ -120,10 +127,17 @@ word forward_unseen(struct call *call) {
     return call->entry->runtime == HIP ? HIP_NOT_SUPPORTED : CANN_NOT_SUPPORTED;
 }
 
-void *redirect_lookup(const struct entry_point *entry, void *library, void *found) {
+static bool claim(void *_Atomic *slot, void *function) {
     void *earlier = NULL;
-    if (!(entry->runtime == HIP && has_second_hip(library)) &&
-        (atomic_compare_exchange_strong(&real_by_handle[entry - entries], &earlier, pinned(found)) || earlier == found))
+    return atomic_compare_exchange_strong(slot, &earlier, function) || earlier == function;
+}
+
+void *redirect_lookup(const struct entry_point *entry, void *library, void *found) {
+    size_t id = entry - entries;
+    // libascendcl.so and libacl_rt.so are two fronts of one runtime, so CANN needs both of an entry's wrappers.
+    if (entry->runtime == CANN && found == runtime_function(entry->name) && claim(&real_by_link[id], found))
+        return own_symbol(entry->name);
+    if (!(entry->runtime == HIP && has_second_hip(library)) && claim(&real_by_handle[id], pinned(found)))
         return entry->by_handle;
     // Inside a call, a runtime's upper layer is looking up its lower one.
     if (!inside_shim)
@@ -131,6 +145,16 @@ void *redirect_lookup(const struct entry_point *entry, void *library, void *foun
     return found;
 }
 
-bool reaches_runtime(void *library) {
+bool is_client_of_runtime(void *library) {
+    struct link_map *object;
+    if (dlinfo(library, RTLD_DI_LINKMAP, &object) != 0)
+        return false;
+    for (const struct entry_point *entry = entries; entry < entries + ENTRY_COUNT; entry++)
+        if (symbol_of(object, entry->name))
+            return false;
     return quietly(real_dlsym(library, hip_landmark)) || quietly(real_dlsym(library, cann_landmark));
+}
+
+bool is_global(const char *name) {
+    return quietly(real_dlsym(RTLD_NEXT, name));
 }

@@ -21,8 +21,10 @@ void *runtime_function(const char *name);
 
 // What a lookup of `entry` on a library's handle should give, when the loader found `found`.
 void *redirect_lookup(const struct entry_point *entry, void *library, void *found);
-// Whether a library or one of its dependencies is a runtime.
-bool reaches_runtime(void *library);
+// Whether a library depends on a runtime, and is not part of one.
+bool is_client_of_runtime(void *library);
+// Whether, without us, the main program would find this function.
+bool is_global(const char *name);
 
 void *real_dlsym(void *library, const char *name);
 void *real_dlopen(const char *path, int flags);

@@ -43,6 +43,7 @@ bool bytes_extend(struct bytes *bytes, size_t size) {
 }
 
 static void retire_thread(void *ending) {
+    UNCANCELLABLE;
     struct thread *thread = ending;
     inside_shim = true;
     agent_retire_thread(thread);

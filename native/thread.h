@@ -5,8 +5,22 @@
 #include "map.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+static inline int hold_cancellation(void) {
+    int before;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before);
+    return before;
+}
+
+static inline void restore_cancellation(const int *before) {
+    pthread_setcancelstate(*before, NULL);
+}
+
+// To the end of the block. A thread that was cancelled in our waits or writes would take our locks with it.
+#define UNCANCELLABLE __attribute__((cleanup(restore_cancellation), unused)) int cancellation = hold_cancellation()
 
 struct bytes {
     char *data;
@@ -47,7 +61,7 @@ struct thread {
         const char *stack_bottom, *stack_top;
         struct worker *worker;
         struct staged_launch *staged;
-        const struct binary *loading; // while the runtime loads it
+        const struct binary *loading;           // while the runtime loads it
         const uint64_t *size_words, *dfx_words; // CANN: buffer sizes that come with the next launch
         uint64_t dfx_word_count, dfx_index;
     };

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { CAPTURE_MODE_RELAXED = 2 };
 
@@ -19,10 +20,13 @@ struct worker {
     int32_t (*exchange_capture_mode)(word, word, word, word, word, word);
 };
 
+static atomic_bool refusing;
+static THREAD_LOCAL bool is_exempt;
+
 static void *work(void *argument) {
     struct worker *worker = argument;
     inside_shim = true;
-    while (sem_wait(&worker->asked) != 0 || !worker->dismissed) {
+    while (TEMP_FAILURE_RETRY(sem_wait(&worker->asked)) == 0 && !worker->dismissed) {
         struct errand *errand = &worker->errand;
         const word *arguments = errand->arguments;
         if (worker->select_device)
@@ -70,9 +74,13 @@ static bool wait_for_answer(struct worker *worker, uint64_t timeout) {
     return true;
 }
 
+void worker_refuse_others(void) {
+    refusing = is_exempt = true;
+}
+
 bool run_errand(struct errand *errand) {
     struct thread *thread = current_thread;
-    if (!thread || (!thread->worker && !(thread->worker = hire())))
+    if (!thread || (refusing && !is_exempt) || (!thread->worker && !(thread->worker = hire())))
         return false;
     struct worker *worker = thread->worker;
     bool is_hip = errand->runtime == HIP;

@@ -16,4 +16,6 @@ struct errand {
 
 // False if the time ran out. The call may then still finish, so its arguments must stay valid.
 bool run_errand(struct errand *errand);
+// At exit: hooks that are still busy on other threads must not reach a runtime that is being taken down.
+void worker_refuse_others(void);
 void worker_retire(struct thread *thread);

@@ -13,8 +13,9 @@ from interpose.text import byte_count
 
 _SETTINGS = "INTERPOSE_SETTINGS"
 _LONGEST_VARIABLE = 120 << 10
-# The second libc takes room that the application's libraries may need later.
-_STATIC_TLS = "glibc.rtld.optional_static_tls=16384"
+# The second libc takes static TLS that the application's libraries may need later. This adds about 1.3 KiB, and no more
+# since every thread's stack pays for it.
+_STATIC_TLS = "glibc.rtld.nns=8"
 # AddressSanitizer insists on coming first, although we define nothing that it does.
 _ANY_LINK_ORDER = "verify_asan_link_order=0"
 
