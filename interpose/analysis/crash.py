@@ -38,10 +38,11 @@ def crashes(
         troubled = process.events["fault"] or any(lane.has_failed_call() for lane in process.lanes)
         if not (cut_short or troubled or address is not None):
             continue
-        report = _Inquiry(process, address).report(command)
+        inquiry = _Inquiry(process, address)
+        report = inquiry.report(command)
         if cut_short or report["errors"] or report["fault"] or address is not None:
-            reports.append({**report, "state": state, "status": own_status})
-    return sorted(reports, key=lambda report: not (report["errors"] or report["fault"]))
+            reports.append((inquiry.urgency, {**report, "state": state, "status": own_status}))
+    return [report for _, report in sorted(reports, key=lambda entry: entry[0])]
 
 
 def refused_launches(process: Process) -> list[dict[str, Any]]:
@@ -83,6 +84,13 @@ class _Inquiry:
         for launch in filter(None, [self._named, *failed]):
             if launch not in self._suspects:
                 insort(self._suspects, launch, key=lambda suspect: suspect.record.time)
+
+    @property
+    def urgency(self) -> tuple[bool, int]:
+        """One rank's failure brings on those of the others, so the earliest comes first."""
+        if self._failed_at == _END_OF_TIME:
+            return not self._errors, _END_OF_TIME
+        return False, self._failed_at + self._process.clock_offset
 
     def _runtime(self, call: Wait) -> str:
         return self._process.runtime_of(call.call)

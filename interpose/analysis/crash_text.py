@@ -124,7 +124,8 @@ def _launches(report: dict[str, Any]) -> Iterator[str]:
             host_side = report["state"] == "died" and not (report["fault"] or report["errors"])
             yield "  no recorded launch is unfinished" + (", so the cause is probably on the host" if host_side else "")
     elif culprit:
-        yield f"  also not known to have finished: {amount}, newest first"
+        yield f"  also not known to have finished: {amount}, which `interpose trace` lists"
+        launches, count = [], 0
     elif not _went_wrong(report):
         yield f"  {amount} not known to have finished, newest first; each stream is at its oldest or beyond:"
     else:

@@ -42,7 +42,8 @@ def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[Kernel
         totals["dropped"] += alignment.dropped
         ours, theirs = _Evidence(one), _Evidence(other)
         for position, pair in enumerate(alignment.pairs()):
-            differences, buffers = [], None
+            differences: list[Difference] = []
+            buffers = None
             if pair.a and pair.b:
                 differences, buffers = _compare_launches(pair.a, ours, pair.b, theirs, entries)
                 totals.update(compared=1, with_buffers=int(bool(buffers and buffers.complete)))

@@ -109,6 +109,6 @@ def _finding(finding: dict[str, Any]) -> list[str]:
     """As the process printed it."""
     rank = "" if finding["rank"] is None else f"[rank {finding['rank']}] "
     index, name = finding["launch"], finding["name"]
-    subject = index is not None and (f"launch #{index} of {name}" if name else f"graph launch #{index}")
+    subject = None if index is None else f"launch #{index} of {name}" if name else f"graph launch #{index}"
     text = ": ".join(filter(None, [finding["hook"], subject, finding["message"]]))
     return [*_paragraph(rank + text), *(f"  from {place}" for place in telling(finding["stack"], FRAMES_SHOWN))]

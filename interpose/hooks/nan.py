@@ -85,7 +85,8 @@ class Nan:
         yield
         if event.status != 0:
             return
-        outputs = sorted((each for each in tensors if each.writers), key=lambda each: using.index(each.writers[0]))
+        order = {launch: position for position, launch in enumerate(launches)}
+        outputs = sorted((each for each in tensors if each.writers), key=lambda each: order[each.writers[0].launch])
         for tensor in outputs:
             for offset, chunk in tensor.chunks():
                 tensor.changes.after(offset, chunk)
@@ -132,7 +133,10 @@ class Nan:
                     what = "never-written elements" if cause == UNWRITTEN else cause
                     doubt = "" if tensor.has_no_neighbours else " (perhaps a neighbour's: its size is inexact)"
                     remarks.append(f"{use.name} held {what} from index {held.first:,}{doubt}")
-        unchecked = [use.name for use in untyped if use.launch in writers]
+        untyped = [use for use in untyped if use.launch in writers and use.slot.kind != "output"]
+        if any((use.buffer.allocation.serial, kind == INF) in self._accounted_for for use in untyped):
+            return
+        unchecked = [use.name for use in untyped]
         inputs = ", and ".join(remarks[:3]) or "the inputs were finite"
         inputs += f", apart from {', '.join(unchecked[:8])} of unknown dtype" if unchecked else ""
         self._check.report(event, output.writers, kind, f"{output.describe(kind, tally)}; {inputs}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import mmap
 import os
 import struct
 from collections import OrderedDict
@@ -12,9 +14,11 @@ from typing import Any, NamedTuple
 import interpose
 from interpose.hooks.checking import Check, call_site, described, named_arguments
 from interpose.model.formatting import short_name
+from interpose.model.memory import Memory
 from interpose.model.slots import WORD
 
-_FREES_REMEMBERED = 1 << 14
+_MOST_REMEMBERED = 1 << 14
+_LIBC = ctypes.CDLL("libc.so.6")
 _PLAUSIBLE = range(1 << 16, 1 << 56)
 
 
@@ -35,11 +39,12 @@ class Pointers:
         options.allow("dump")
         self._check = Check("pointers", options, self._examine, inputs_get_lost=False)
         self._frees: OrderedDict[int, _Free] = OrderedDict()  # by serial
+        self._device_pages: set[int] = set()  # of memory that the application did not allocate by a call we see
 
     def on_free(self, call: interpose.AllocationCall) -> None:
         if call.allocation:
             self._frees[call.allocation.serial] = _Free(call_site(call), call.call.endswith("Async"))
-            if len(self._frees) > _FREES_REMEMBERED:
+            if len(self._frees) > _MOST_REMEMBERED:
                 self._frees.popitem(last=False)
 
     def _examine(self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch) -> None:
@@ -71,15 +76,26 @@ class Pointers:
         if memory.find(address - 1):  # the end of a range
             return None
         if allocation:
-            # A free that no hook saw was captured: the graph allocates and frees that memory each time that it runs.
+            # A free that no hook saw may have been captured, and then happens only when its graph runs.
             free = self._frees.get(allocation.serial)
             if free and (free.to_a_pool or not memory.ask_runtime(address)):
                 offset = address - allocation.address
                 return "freed", f"points to offset {offset:,} of {described(allocation)}, freed at {free.site}"
         # With XNACK a GPU can page in any host memory.
-        if candidate.is_argument and "xnack+" not in (launch.target or "") and not memory.ask_runtime(address):
-            mapping = _host_mapping(address)
-            return ("host", f"is {address:#x}, in ordinary host memory ({mapping})") if mapping else None
+        if candidate.is_argument and "xnack+" not in (launch.target or "") and (kind := self._host(memory, address)):
+            return "host", f"is {address:#x}, in ordinary host memory ({kind})"
+        return None
+
+    def _host(self, memory: Memory, address: int) -> str | None:
+        """Cheapest question first: most such words are numbers, and a large process has thousands of mappings."""
+        page = address - address % mmap.PAGESIZE
+        if page in self._device_pages or not _is_mapped(page):
+            return None
+        if (kind := _host_mapping(address)) and not memory.ask_runtime(address):
+            return kind
+        if len(self._device_pages) >= _MOST_REMEMBERED:
+            self._device_pages.clear()
+        self._device_pages.add(page)
         return None
 
 
@@ -112,6 +128,10 @@ def _fields(name: str, value: Any) -> Iterator[_Candidate]:
             yield from _fields(f"{name}[{position}]", inner)
     elif isinstance(value, int):
         yield _Candidate(name, value)
+
+
+def _is_mapped(page: int) -> bool:
+    return bool(_LIBC.mincore(ctypes.c_void_p(page), ctypes.c_size_t(1), ctypes.create_string_buffer(1)) == 0)
 
 
 def _host_mapping(address: int) -> str | None:

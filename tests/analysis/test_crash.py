@@ -151,6 +151,16 @@ def test_the_failing_rank_comes_first_and_the_killed_ones_get_a_line(tmp_path):
     assert lines[-1] == "  interpose run --sync --dump 'kernel[[]2]; rm' --keep-last 3 --rank 2 -- mpirun app"
 
 
+def test_the_rank_that_failed_first_comes_first(tmp_path):
+    for rank, delay in enumerate((10**9, 0)):
+        process = ProcessWriter(tmp_path, pid=rank + 1, rank=rank)
+        process.launch(process.kernel("k"))
+        process.time += delay
+        process.wait(status=700)
+        process.save()
+    assert [report["rank"] for report in crashes(read_processes(tmp_path))] == [1, 0]
+
+
 def test_a_worker_that_left_by_underscore_exit_is_no_crash_in_a_job_that_succeeded(tmp_path):
     process = ProcessWriter(tmp_path)
     process.launch(process.kernel("k"))

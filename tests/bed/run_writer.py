@@ -67,7 +67,8 @@ class ProcessWriter:
 
     def launch(self, kernel, data=b"", *, lane=0, stream=0, device=0, flags=0, status=0, grid=1, patches=(), task=0):
         payload = data + bytes(-len(data) % 8) + b"".join(struct.pack("<II", *patch) for patch in patches)
-        body = struct.pack("<QII6IIHH", self.index, kernel, 0, grid, 1, 1, 64, 1, 1, len(data), len(patches), 0)
+        geometry = (grid, 1, 1, 64 if self.runtime == "hip" else 1, 1, 1)
+        body = struct.pack("<QII6IIHH", self.index, kernel, 0, *geometry, len(data), len(patches), 0)
         self.index += 1
         if not flags & 1:
             self.counters.setdefault(lane, [0] * COUNTER_COUNT)[kernel] += 1

@@ -131,6 +131,14 @@ def test_cann_counts_untyped_buffers_and_finds_damage_at_the_free(tmp_path):
     assert "bounds: aclrtFree: something unchecked wrote up to 12 bytes past the end of alloc3" in result.stderr
 
 
+def test_a_nan_that_arrives_in_an_untyped_buffer_is_not_found_again(tmp_path):
+    typed = '[[kernel]]\nmatch = "{}"\nargs.{}.dtype = "float32"\n'
+    config = typed.format("divide", 2) + typed.format("copy", 1)
+    result = planted.run(tmp_path, "cann", "nans", "--check", "nan", config=config)
+    assert [finding["launch"] for finding in result.events("finding")] == [0, 4]
+    assert "the inputs were finite, apart from arg0, arg1 of unknown dtype" in result.stderr
+
+
 def assert_unharmed(folder, program, variables, *flags):
     bare = product.call(*program, env=variables)
     result = product.run(folder, program, *ALL, "--poison", "--error-exitcode", "9", *flags, env=variables)
