@@ -18,9 +18,9 @@ BUILD_PACKAGES=(gcc libc6-dev make)
 PYTHON_PACKAGES=(python3 python3-venv libpython3-dev)
 DEMO_PACKAGES=(g++ hipcc libamdhip64-dev libhsa-runtime-dev rocm-device-libs clang-15)
 TEST_PACKAGES=(
-    "${DEMO_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" binutils librocrand-dev librocrand1 openmpi-bin nodejs
+    "${DEMO_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" binutils llvm librocrand-dev librocrand1 openmpi-bin nodejs
     clang-tools-15 lld-15 clang-19 clang-tools-19 lld-19 llvm-19 clang-22 clang-tools-22 lld-22 llvm-22
-    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user nodejs
+    gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 )
 BENCH_PACKAGES=("${DEMO_PACKAGES[@]}" uftrace ltrace librocsparse0 llvm-22)
 
