@@ -18,7 +18,7 @@ _FILE_NAME = re.compile(r"(?:#|//) ([\w-]+\.\w+)\n")
 _STEP = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 # Process folders, run folders, addresses, hashes, process ids and times.
 _VARYING = re.compile(
-    r"[\w+-]+-\d+-\d{16}|\d{8}-\d{6}-[0-9a-f]{6}|0x[0-9a-f]{6,}|\+0x[0-9a-f]+|\b[0-9a-f]{16}\b|process \d+|[\d.]+ [µum]s\b"
+    r"[\w+-]+-\d+-\d{16}|\d{8}-\d{6}-[0-9a-f]{6}|0x[0-9a-f]{6,}|\+0x[0-9a-f]+|\b[0-9a-f]{16}\b|process \d+|[\d.,]+ [µum]s\b"
 )
 
 
