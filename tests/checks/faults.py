@@ -141,6 +141,14 @@ def graph_fault():
     device.launch_graph()
 
 
+def survived_fault():
+    launch("copy", ones(), freed(8 << 20), N)
+    try:
+        device.wait()
+    except SystemExit as error:
+        print(error)
+
+
 def hang():
     data = ones()
     launch("copy", data, data, N)

@@ -80,6 +80,12 @@ def test_kernels_inside_a_graph_are_checked_at_its_launch(tmp_path, vendor):
     assert_found(planted.run(tmp_path, vendor, "graph_findings", *ALL), "graph_findings")
 
 
+def test_checks_go_on_once_a_cann_program_has_seen_its_fault(tmp_path):
+    result = planted.run(tmp_path, "cann", "survived_fault nans", "--check", "nan")
+    assert "launches that nan could not check, since the device did not answer: 1\n" in result.stderr
+    assert_found(result, "nans")
+
+
 def test_selectors_and_options_narrow_a_check(tmp_path):
     hooks = """
 [[hook]]
