@@ -61,6 +61,7 @@ enum form {
     SIZE_PITCHED = 1 << 16,
     SIZE_3D = 1 << 17,
     SIZE_FROM_RUNTIME = 1 << 18,
+    SIZE_IN_DETAILS = 1 << 19, // after an offset
 };
 
 struct dim3 {

@@ -304,15 +304,12 @@ void find_code(const struct call *call, struct visit *visit) {
     unlock_tables();
 }
 
-void explain_hip_binaries(struct thread *thread) {
-    struct binary copy;
-    if (thread->loading)
-        agent_visit_rarely(thread, agent.lookup_failed, &(struct visit){.binary = thread->loading}, NULL);
+void explain_fat_binaries(struct thread *thread) {
     for (size_t slot = 0, slots = 1; slot < slots; slot++) {
         lock_tables();
         slots = binaries.capacity;
         const struct binary *binary = slot < slots ? binaries.slots[slot].value : NULL;
-        copy = binary ? *binary : (struct binary){0};
+        struct binary copy = binary ? *binary : (struct binary){0};
         unlock_tables();
         if (copy.runtime == HIP && copy.form == FAT_BINARY)
             agent_visit_rarely(thread, agent.lookup_failed, &(struct visit){.binary = &copy}, NULL);

@@ -34,5 +34,5 @@ void find_code(const struct call *call, struct visit *visit);
 // Whether the library around this address has ever handed code to CANN.
 bool gave_cann_code(const void *address);
 // Has Python name those that lack code for a device, when HIP is about to abort.
-void explain_hip_binaries(struct thread *thread);
+void explain_fat_binaries(struct thread *thread);
 const void *host_variable(const struct binary *binary, const char *name);

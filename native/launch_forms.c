@@ -2,6 +2,7 @@
 #include "launch.h"
 
 #include "graphs.h"
+#include "routes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -213,6 +214,15 @@ void drop_staged_launch(struct thread *thread) {
     free(staged);
 }
 
+// HIP keeps a stack of them too, and an outer launch must not get a skipped one's geometry and arguments.
+static word discard_staged_launch(const struct call *call) {
+    __auto_type pop = call->entry->runtime == HIP ? RUNTIME_FUNCTION(__hipPopCallConfiguration) : NULL;
+    struct symbol_launch unused;
+    if (pop)
+        pop((word)&unused.grid, (word)&unused.block, (word)&unused.shared_memory, (word)&unused.stream, 0, 0);
+    return 0;
+}
+
 word on_staged_launch(struct thread *thread, struct call *call) {
     const struct staged_launch *staged = thread->staged;
     if (!staged)
@@ -221,7 +231,10 @@ word on_staged_launch(struct thread *thread, struct call *call) {
     call->stream = staged->stream;
     call->data = staged->arguments.data;
     call->size = staged->arguments.size;
-    word result = on_launch(thread, call);
+    struct launch launch = {0};
+    launch_begin(thread, call, &launch);
+    word result = launch.visit.skip ? discard_staged_launch(call) : forward(thread, call);
+    launch_end(thread, &launch, status_of(result));
     drop_staged_launch(thread);
     return result;
 }

@@ -76,7 +76,7 @@ struct launch_record {
     uint16_t task_stream; // CANN: the runtime's id of the stream
 };
 
-enum memory_kind { MEMORY_DEVICE = 1, MEMORY_MANAGED, MEMORY_PINNED, MEMORY_MAPPED };
+enum memory_kind { MEMORY_DEVICE = 1, MEMORY_MANAGED, MEMORY_PINNED, MEMORY_MAPPED, MEMORY_GRAPH };
 
 // allocations.bin is an array of these. A freed one stays until ALLOCATIONS_REMEMBERED more have been freed.
 struct allocation_record {

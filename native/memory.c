@@ -32,6 +32,8 @@ static uint64_t allocated_size(struct thread *thread, const struct call *call, v
         return *call->out_size * call->count;
     if (form & SIZE_3D)
         return ((const struct pitched_pointer *)call->out)->pitch * call->extent.height * call->extent.depth;
+    if (form & SIZE_IN_DETAILS)
+        return ((const uint64_t *)call->details)[1];
     if (form & SIZE_FROM_RUNTIME) {
         word start, size;
         bool known = ask_hip(thread, RUNTIME_FUNCTION(hipMemGetAddressRange), (word)&start, (word)&size, (word)address);
@@ -49,17 +51,19 @@ static struct allocation_record describe(const struct call *call) {
 
 static void record(struct thread *thread, struct allocation_record *allocation) {
     // CANN hands out pinned memory to threads that have no device, and asking for theirs would be an error.
-    if (allocation->kind != MEMORY_PINNED)
+    if (allocation->kind != MEMORY_PINNED && allocation->device == DEVICE_UNKNOWN)
         allocation->device = (int16_t)current_device(thread, allocation->runtime);
     if (allocation->address && allocation->size)
         allocations_add(allocation);
 }
 
+// Then the call only adds a node, and the memory comes or goes each time that the graph runs.
+static bool is_captured(struct call *call) {
+    return call->entry->form & ON_STREAM && may_be_capturing() && find_capturing_graph(call);
+}
+
 static python_object *call_hooks(struct thread *thread, python_object *function, struct visit *visit) {
-    // Memory that a graph allocates or frees does not exist yet.
-    if (!function || (visit->call->entry->form & ON_STREAM && may_be_capturing() && find_capturing_graph(visit->call)))
-        return NULL;
-    return agent_visit_rarely(thread, function, visit, NULL);
+    return function ? agent_visit_rarely(thread, function, visit, NULL) : NULL;
 }
 
 // Guard zones must not be the reason that an allocation fails.
@@ -81,7 +85,10 @@ word on_allocate(struct thread *thread, struct call *call) {
         return forward(thread, call);
     struct visit visit = {.call = call, .device = thread->device[call->entry->runtime], .allocation = describe(call)};
     struct allocation_record *allocation = &visit.allocation;
-    python_object *resume = call_hooks(thread, agent.allocate, &visit);
+    bool captured = is_captured(call);
+    if (captured && allocation->runtime == HIP)
+        allocation->kind = MEMORY_GRAPH;
+    python_object *resume = captured ? NULL : call_hooks(thread, agent.allocate, &visit);
 
     word result = allocate_with_guards(thread, call, &allocation->guard);
     if ((visit.status = status_of(result)) == 0) {
@@ -90,6 +97,8 @@ word on_allocate(struct thread *thread, struct call *call) {
         void *address = call->out ? *call->out : call->data;
         allocation->address = (word)address;
         allocation->size = address ? allocated_size(thread, call, address) : 0;
+        if (several_hip_devices && allocation->runtime == HIP && call->stream)
+            allocation->device = (int16_t)device_of_hip_stream(call->stream, DEVICE_UNKNOWN);
         record(thread, allocation);
         visit.device = allocation->device;
     }
@@ -100,7 +109,7 @@ word on_allocate(struct thread *thread, struct call *call) {
 void record_allocation_node(struct thread *thread, const void *parameters) {
     const struct allocation_node *node = parameters;
     struct allocation_record allocation = {
-        .address = (word)node->address, .size = node->size, .kind = MEMORY_DEVICE, .runtime = HIP};
+        .address = (word)node->address, .size = node->size, .device = DEVICE_UNKNOWN, .kind = MEMORY_GRAPH, .runtime = HIP};
     if (agent_ready(thread))
         record(thread, &allocation);
 }
@@ -153,8 +162,11 @@ word on_free(struct thread *thread, struct call *call) {
     struct allocation_record *allocation = &visit.allocation;
     if (!allocation_around((word)call->data, allocation) || allocation->address != (word)call->data)
         return forward(thread, call);
+    bool captured = is_captured(call);
+    if (captured && allocation->kind == MEMORY_GRAPH)
+        return forward(thread, call);
     visit.device = allocation->device;
-    python_object *resume = call_hooks(thread, agent.free, &visit);
+    python_object *resume = captured ? NULL : call_hooks(thread, agent.free, &visit);
 
     // Before the real call: after it, another thread may already have been given the same address.
     allocations_remove(allocation->address, call->size);

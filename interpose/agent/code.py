@@ -70,7 +70,7 @@ class Code:
         self._loaded.pop(visit.binary.contents.id, None)
 
     def lookup_failed(self, process: Process, visit: Visit) -> None:
-        """CANN has no kernel for a tiling key, or HIP 5 is aborting and this binary may be why."""
+        """CANN has no kernel for a tiling key, or HIP is aborting and this binary may be why."""
         native = visit.binary.contents
         if RUNTIMES[native.runtime] == "hip":
             loaded = self._loaded.get(native.id) or Loaded(process, native)

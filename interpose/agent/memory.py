@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from interpose.errors import InputError
+from interpose.errors import InputError, Unavailable
 from interpose.model.memory import Allocation, Memory
 from interpose.runtimes.device import Device, as_word
 from interpose.runtimes.shim import Shim, words_at
@@ -63,6 +63,9 @@ class LiveMemory(Memory):
     def _ready(self, address: int, size: int) -> Device | None:
         """A runtime takes an address that it does not know for host memory, and would crash on it."""
         self._wait(address, size)
+        owner = self.find(address) if size else None
+        if owner and owner.kind == "graph" and not self._device().is_backed(owner.address):
+            raise Unavailable(f"the memory at {address:#x} exists only once a graph allocates it, until one frees it")
         if size and not self._is_mapped(address, size):
             raise InputError(f"the {size:,} bytes at {address:#x} do not lie within one live allocation")
         return self._device() if size else None

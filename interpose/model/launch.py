@@ -94,7 +94,7 @@ class AllocationCall(Event):
     @property
     @abstractmethod
     def kind(self) -> str:
-        """One of "device", "managed", "pinned" and "mapped"."""
+        """One of "device", "managed", "pinned", "mapped" and, when a HIP graph allocated it, "graph"."""
 
     @property
     @abstractmethod

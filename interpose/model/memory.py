@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 CHUNK_SIZE = 4 << 20
-MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped"}
+MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped", 5: "graph"}
 
 
 class Allocation(NamedTuple):

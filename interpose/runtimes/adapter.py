@@ -76,7 +76,9 @@ class Editor(ABC):
         """For calls that deliver only what the kernel declares. The application gave `supplied` bytes."""
         code = edits.replacement.code if edits.replacement else self.context.code
         last = code.parameters[-1] if code and code.parameters else None
-        if last is None or last.offset < supplied or last.size != WORD or edits.appended:
+        if edits.appended:
+            raise Refused("a pointer has already been appended to this launch, and its kernel takes only one")
+        if last is None or last.offset < supplied or last.size != WORD:
             raise Refused(
                 f"{self.entry.name} silently drops an argument that the kernel does not declare: "
                 "swap in a build that declares one more trailing pointer (meminfo's option `code`)"

@@ -103,6 +103,10 @@ class Device(ABC):
     @abstractmethod
     def write(self, address: int, data: bytes | bytearray) -> None: ...
 
+    def is_backed(self, address: int) -> bool:
+        """Whether there is memory behind an address that a graph has reserved."""
+        return True
+
     def fill(self, address: int, size: int, byte: int) -> None:
         # By copying: a runtime's fill is a kernel, and HIP 5.2 miscounts small unaligned ones.
         chunk = bytes([byte]) * min(size, 4 << 20)

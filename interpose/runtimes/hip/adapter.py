@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -163,11 +164,18 @@ class HipAdapter(Adapter):
         return None
 
     def graph_nodes(self, graph: int, device: int) -> list[int]:
-        count = self.device(device).result("hipGraphGetNodes", graph, None, ...)
-        nodes = (ctypes.c_uint64 * count)()
-        if count:
-            self.device(device).check("hipGraphGetNodes", graph, nodes, ctypes.c_uint64(count))
-        return list(nodes)
+        (nodes,) = self._graph_lists(device, "hipGraphGetNodes", graph, 1)
+        sorter = TopologicalSorter[int](dict.fromkeys(nodes, ()))
+        for earlier, later in zip(*self._graph_lists(device, "hipGraphGetEdges", graph, 2), strict=True):
+            sorter.add(later, earlier)
+        return list(sorter.static_order())
+
+    def _graph_lists(self, device: int, name: str, graph: int, how_many: int) -> list[list[int]]:
+        length = self.device(device).result(name, graph, *[None] * how_many, ...)
+        lists = [(ctypes.c_uint64 * length)() for _ in range(how_many)]
+        if length:
+            self.device(device).check(name, graph, *lists, ctypes.c_uint64(length))
+        return list(map(list, lists))
 
     def child_graph(self, node: int, device: int) -> int:
         return self.device(device).result("hipGraphChildGraphNodeGetGraph", node, ...)

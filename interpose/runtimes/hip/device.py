@@ -8,6 +8,7 @@ from interpose.caching import cached_property
 from interpose.runtimes.device import CallFailed, Device
 
 _NON_BLOCKING = 1
+_LOCATION_DEVICE = 1
 _DIRECTION_FROM_ADDRESSES = 4
 _UNKNOWN_SIZE = (1 << 64) - 1
 # Newest first, each with the offset of gcnArchName in the struct that it fills.
@@ -45,6 +46,10 @@ class HipDevice(Device):
             return None
         # For registered host memory the start is 0.
         return (start.value, size.value) if 0 <= address - start.value < size.value else None
+
+    def is_backed(self, address: int) -> bool:
+        rights, location = ctypes.c_uint64(), (ctypes.c_int32 * 2)(_LOCATION_DEVICE, self.number)
+        return self.call("hipMemGetAccess", rights, location, address) == 0 and rights.value != 0
 
     def read(self, address: int, into: bytearray) -> None:
         self._copy(into, address, len(into))

@@ -11,6 +11,7 @@ from interpose.model.formatting import short_name
 from interpose.runtimes.adapter import Editor, Edits, Replacement, only_candidate
 from interpose.runtimes.device import CallFailed
 from interpose.runtimes.hip.guests import Guest, ModuleGuest, RegisteredGuest
+from interpose.runtimes.hip.reach import may_use_variables
 from interpose.runtimes.shim import HOST_SYMBOL, Passing, words_at
 
 if TYPE_CHECKING:
@@ -45,7 +46,8 @@ class HipEditor(Editor):
             raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
         new = image.kernel(old.symbol) or only_candidate(_namesakes(image, old), _name(old.symbol), image)
         wants_pointer = _compare(old, new)
-        self._check_variables(image)
+        if may_use_variables(image, new.symbol):
+            self._check_variables(image)
         try:
             guest = self._guest(image)
             return Replacement(image, new, guest.module, guest.function(new.symbol), wants_pointer)
@@ -54,7 +56,7 @@ class HipEditor(Editor):
 
     def send(self, edits: Edits) -> None:
         call, data, code = self.call, edits.block.data, self.context.code
-        if edits.replacement:
+        if edits.replacement and may_use_variables(edits.replacement.image, edits.replacement.code.symbol):
             self._share_variables(edits.replacement.image)
         if self.entry.variety == Passing.STAGED:
             if status := self.adapter.here("hipSetupArgument", data, len(data), 0):

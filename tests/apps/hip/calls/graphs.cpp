@@ -121,11 +121,10 @@ static void nested(float *data) {
     run_once(graph);
     CHECK(hipGraphChildGraphNodeGetGraph(node, &embedded));
     set(nodes_of(embedded)[1], 4, data);
-    hipGraphExec_t executable = instantiate(graph);
-    run(executable, stream);
-    if (hipGraphExecChildGraphNodeSetParams(executable, node, pair(5, 6, data))) // HIP 5 refuses
-        (void)hipGetLastError();
-    run(executable, stream);
+    hipGraph_t clone;
+    CHECK(hipGraphClone(&clone, graph));
+    CHECK(hipGraphDestroy(graph));
+    run_once(clone);
 }
 
 static void updated(float *data) {
@@ -155,6 +154,16 @@ static void reused(float *data) {
 }
 
 // The rest need HIP 6.
+
+static void other_child(float *data) {
+    hipGraph_t graph = new_graph();
+    hipGraphNode_t node;
+    CHECK(hipGraphAddChildGraphNode(&node, graph, nullptr, 0, pair(1, 2, data)));
+    hipGraphExec_t executable = instantiate(graph);
+    CHECK(hipGraphExecChildGraphNodeSetParams(executable, node, pair(3, 4, data)));
+    run(executable, stream);
+    run_once(graph);
+}
 
 static void disabled(float *data) {
     hipGraph_t graph = pair(1, 2, data);
@@ -229,5 +238,5 @@ int main(int argc, char **argv) {
     return run_scenarios(argc, argv,
                          {SCENARIO(captured), SCENARIO(added), SCENARIO(changed), SCENARIO(read_back), SCENARIO(cloned),
                           SCENARIO(nested), SCENARIO(updated), SCENARIO(reused), SCENARIO(disabled), SCENARIO(any_node),
-                          SCENARIO(per_thread), SCENARIO(into_graph), SCENARIO(invalidated)});
+                          SCENARIO(per_thread), SCENARIO(into_graph), SCENARIO(invalidated), SCENARIO(other_child)});
 }

@@ -37,11 +37,15 @@ static int by_function_of_symbol(const char *name, Job &job, hipStream_t stream)
     return job.launch(found, stream);
 }
 
-static int staged(const char *, Job &job, hipStream_t stream) {
+static void stage(Job &job, hipStream_t stream) {
     CHECK(hipConfigureCall(grid, block, shared, stream));
     CHECK(hipSetupArgument(&job.step, sizeof job.step, offsetof(Job, step)));
     CHECK(hipSetupArgument(&job.data, sizeof job.data, offsetof(Job, data)));
     CHECK(hipSetupArgument(&job.n, sizeof job.n, offsetof(Job, n)));
+}
+
+static int staged(const char *, Job &job, hipStream_t stream) {
+    stage(job, stream);
     return hipLaunchByPtr(bump_symbol());
 }
 
@@ -131,8 +135,19 @@ static void captured() {
     });
 }
 
+// One launch is staged and made while another is being staged.
+static void nested() {
+    Job outer{1}, inner{2};
+    stage(outer, nullptr);
+    CHECK(staged(nullptr, inner, nullptr));
+    CHECK(hipLaunchByPtr(bump_symbol()));
+    report("outer", outer.data);
+    report("inner", inner.data);
+}
+
 static void partial_block() {
     Job job{1};
+    function = load_bump();
     CHECK(by_function(ELEMENTS, false)(MANGLED_EXT, job, nullptr));
     report("partial-block", job.data);
 }
@@ -167,6 +182,7 @@ int main(int argc, char **argv) {
     return run_scenarios(argc, argv,
                          {{"plain", plain},
                           {"captured", captured},
+                          {"nested", nested},
                           {"partial-block", partial_block},
                           {"misfits", misfits},
                           {"variables", variables},

@@ -2,6 +2,10 @@
 #include "bump.h"
 #include "newer.h"
 
+#include <map>
+#include <sys/mman.h>
+#include <unistd.h>
+
 static void use(const char *label, hipFunction_t function) {
     Job job{1};
     CHECK(job.launch(function));
@@ -13,19 +17,34 @@ static void use_and_unload(const char *label, hipModule_t module) {
     CHECK(hipModuleUnload(module));
 }
 
-// The two builds take turns, so a handle that comes again means other code than before.
 static void modules() {
     hipModule_t module;
-    for (const char *variable : {"BUMP_CODE", "OTHER_CODE", "BUMP_CODE"}) {
-        CHECK(hipModuleLoad(&module, std::getenv(variable)));
-        use_and_unload("hipModuleLoad", module);
-    }
-    for (int turn = 0; turn < 6; turn++) {
-        const char *image = read_code(turn % 2 ? "BUMP_CODE" : "OTHER_CODE");
-        std::fputs("loading\n", stderr);
-        CHECK(turn < 4 ? hipModuleLoadData(&module, image) : hipModuleLoadDataEx(&module, image, 0, nullptr, nullptr));
-        std::fprintf(stderr, "loaded %p\n", static_cast<void *>(bump_in(module)));
-        use_and_unload(turn < 4 ? "hipModuleLoadData" : "hipModuleLoadDataEx", module);
+    CHECK(hipModuleLoad(&module, std::getenv("BUMP_CODE")));
+    use_and_unload("hipModuleLoad", module);
+    std::fputs("before the load\n", stderr);
+    CHECK(hipModuleLoadData(&module, read_code("OTHER_CODE")));
+    std::fputs("after the load\n", stderr);
+    use_and_unload("hipModuleLoadData", module);
+    CHECK(hipModuleLoadDataEx(&module, read_code(), 0, nullptr, nullptr));
+    use_and_unload("hipModuleLoadDataEx", module);
+}
+
+// Two builds take turns, with the steps 1 and 2, until a function handle comes again and means the other one.
+static void reused_handle() {
+    const char *images[] = {read_code(), read_code("OTHER_CODE")};
+    std::map<hipFunction_t, int> builds;
+    Job job{};
+    for (int turn = 0; turn < 500; turn++) {
+        int build = turn % 3 == 0;
+        hipModule_t module;
+        CHECK(hipModuleLoadData(&module, images[build]));
+        hipFunction_t function = bump_in(module);
+        job.step = build + 1;
+        CHECK(job.launch(function));
+        CHECK(hipDeviceSynchronize());
+        CHECK(hipModuleUnload(module));
+        if (builds.emplace(function, build).first->second != build)
+            return (void)std::puts("a handle came again");
     }
 }
 
@@ -85,12 +104,11 @@ template <typename Lookup> static void look_up_with(const char *label, Lookup lo
     Job job{1};
     hipModule_t module;
     hipFunction_t function;
-    DriverLaunchConfig config = {GRID, BLOCK, SHARED};
     CHECK(lookup("hipModuleLoadDataEx")(&module, read_code(), 0, nullptr, nullptr));
     CHECK(lookup("hipModuleGetFunction")(&function, module, BUMP));
     CHECK(lookup("hipModuleLaunchKernel")(function, GRID, 1, 1, BLOCK, 1, 1, SHARED, nullptr, job.params, nullptr));
     CHECK(hipDeviceSynchronize());
-    CHECK(lookup("hipLaunchKernel")(bump_symbol(), config.grid, config.block, job.params, size_t{SHARED}, nullptr));
+    CHECK(lookup("hipLaunchKernel")(bump_symbol(), dim3(GRID), dim3(BLOCK), job.params, size_t{SHARED}, nullptr));
     report(label, job.data);
     std::printf("unknown name %s\n", lookup("hipNoSuchCall") ? "found" : "absent");
     (void)hipGetLastError();
@@ -131,7 +149,8 @@ static void allocations() {
     }
     for (const char *name : {"hipMallocHost", "hipMemAllocHost", "hipHostMalloc", "hipHostAlloc"}) {
         CHECK(call(name, &start, size += 4, 0));
-        use_memory(name, start, size, [=](void *start) { return call(size % 8 ? "hipHostFree" : "hipFreeHost", start); });
+        use_memory(name, start, size,
+                   [=](void *start) { return call(size % 8 ? "hipHostFree" : "hipFreeHost", start); });
     }
     for (const char *name : {"hipMallocPitch", "hipMemAllocPitch"}) {
         CHECK(call(name, &start, &pitch, size_t{300}, size_t{5}, 4));
@@ -172,6 +191,51 @@ static void mappings() {
     use_memory("hipMemMap", start, size, [](void *start) { return hipMemUnmap(start, size); });
 }
 
+constexpr size_t SHARED_SIZE = 8192;
+
+static void open_handle() {
+    void *start;
+    hipIpcMemHandle_t handle;
+    CHECK(std::fread(&handle, sizeof handle, 1, stdin) != 1);
+    unsigned lazy_peer_access = has("hipGetDevicePropertiesR0600"); // the flag is 0 in HIP 5 and 1 in HIP 6
+    CHECK(hipIpcOpenMemHandle(&start, handle, lazy_peer_access));
+    use_memory("hipIpcOpenMemHandle", start, SHARED_SIZE, hipIpcCloseMemHandle);
+}
+
+static void share_handle() {
+    float *data = allocate<float>(SHARED_SIZE / sizeof(float));
+    hipIpcMemHandle_t handle;
+    CHECK(hipIpcGetMemHandle(&handle, data));
+    FILE *child = popen(("/proc/" + std::to_string(getpid()) + "/exe open-handle").c_str(), "w");
+    std::fwrite(&handle, sizeof handle, 1, child);
+    CHECK(pclose(child));
+    report("shared", data + 2);
+}
+
+static void pool_pointer() {
+    hipMemPool_t pool;
+    hipMemPoolProps properties = {
+        hipMemAllocationTypePinned, hipMemHandleTypePosixFileDescriptor, {hipMemLocationTypeDevice}};
+    hipMemPoolPtrExportData exported;
+    void *original, *start;
+    CHECK(hipMemPoolCreate(&pool, &properties));
+    CHECK(hipMallocFromPoolAsync(&original, SHARED_SIZE, pool, new_stream()));
+    CHECK(hipMemPoolExportPointer(&exported, original));
+    CHECK(hipMemPoolImportPointer(&start, pool, &exported));
+    use_memory("hipMemPoolImportPointer", start, SHARED_SIZE, hipFree);
+}
+
+static void external_memory() {
+    hipExternalMemoryHandleDesc source = {hipExternalMemoryHandleTypeOpaqueFd, {memfd_create("", 0)}, SHARED_SIZE};
+    CHECK(ftruncate(source.handle.fd, SHARED_SIZE));
+    hipExternalMemory_t memory;
+    hipExternalMemoryBufferDesc part = {0, SHARED_SIZE};
+    void *start;
+    CHECK(hipImportExternalMemory(&memory, &source));
+    CHECK(hipExternalMemoryGetMappedBuffer(&start, memory, &part));
+    use_memory("hipExternalMemoryGetMappedBuffer", start, SHARED_SIZE, hipFree);
+}
+
 // This memory exists only once its graph runs, and the second graph also frees it.
 static void graph_memory() {
     hipStream_t stream = new_stream();
@@ -197,6 +261,7 @@ static void graph_memory() {
 int main(int argc, char **argv) {
     return run_scenarios(argc, argv,
                          {{"modules", modules},
+                          {"reused-handle", reused_handle},
                           {"probes", probes},
                           {"one-module", one_module},
                           {"one-symbol", one_symbol},
@@ -204,5 +269,9 @@ int main(int argc, char **argv) {
                           {"lookups", lookups},
                           {"allocations", allocations},
                           {"mappings", mappings},
+                          {"share-handle", share_handle},
+                          {"open-handle", open_handle},
+                          {"pool-pointer", pool_pointer},
+                          {"external-memory", external_memory},
                           {"graph-memory", graph_memory}});
 }

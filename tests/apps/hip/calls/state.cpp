@@ -100,7 +100,7 @@ static void devices() {
 
 // After the reset, a kernel is given a pointer from before it, which it does not use.
 static void reset() {
-    Job before{1};
+    Job before{1, ramp(0, 0, 16 * N)}; // of a size that nothing else has, so that its address stays free
     before.launch();
     report("before", before.data);
     CHECK(hipDeviceReset());
