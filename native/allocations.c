@@ -27,7 +27,13 @@ static struct {
     size_t freed_count, spare_count;
 } table;
 
+static void free_node(void *node) {
+    free(((struct node *)node)->uploaded);
+    free(node);
+}
+
 void allocations_forget(void) {
+    tdestroy(table.tree, free_node);
     table.tree = table.piece = NULL;
     table.lowest = table.highest = table.serial = table.records_used = table.freed_count = table.spare_count = 0;
 }
@@ -61,8 +67,7 @@ static void remove_within(uint64_t start, uint64_t size) {
         if (table.freed_count++ >= ALLOCATIONS_REMEMBERED && table.spare_count < ALLOCATIONS_REMEMBERED)
             table.spare[table.spare_count++] = *oldest;
         *oldest = node->record;
-        free(node->uploaded);
-        free(node);
+        free_node(node);
     }
 }
 

@@ -63,6 +63,12 @@ __attribute__((noinline)) static void check_deepbind(void *library) {
     free(path);
 }
 
+// A constructor or destructor may be the next to launch.
+static void expect_call_from_loader(void) {
+    if (current_thread && !inside_shim)
+        current_thread->in_loader = true;
+}
+
 __attribute__((noinline)) static void note_opening(const char *path, int flags) {
     if (path && flags & RTLD_DEEPBIND) {
         void *loaded = real_dlopen(path, RTLD_LAZY | RTLD_NOLOAD); // then it is bound already
@@ -71,8 +77,7 @@ __attribute__((noinline)) static void note_opening(const char *path, int flags) 
         else
             free(atomic_exchange(&deeply_bound, strdup(path)));
     }
-    if (current_thread && !inside_shim)
-        current_thread->in_loader = true; // a constructor may be the next to launch
+    expect_call_from_loader();
 }
 
 static void *real_lookup(void *library, const char *name, const char *version) {
@@ -121,6 +126,11 @@ EXPORTED JUMPS void *dlvsym(void *restrict library, const char *restrict name, c
 EXPORTED JUMPS void *dlopen(const char *path, int flags) {
     note_opening(path, flags);
     JUMP REAL(dlopen)(path, flags);
+}
+
+EXPORTED int dlclose(void *library) {
+    expect_call_from_loader();
+    return REAL(dlclose)(library);
 }
 
 typedef int main_function(int, char **, char **);

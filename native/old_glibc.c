@@ -7,7 +7,6 @@
     void name(void) {}
 
 #ifdef LIBDL
-MOVED(dlclose)
 MOVED(dlerror)
 MOVED(dlinfo)
 MOVED(dlmopen)

@@ -70,7 +70,8 @@ static void after_fork_in_parent(void) {
 
 // The child gets a folder of its own when it first calls a runtime, and must not write to its parent's.
 static void after_fork_in_child(void) {
-    idle_threads = NULL;
+    for (struct thread *idle = idle_threads; idle; idle = idle->next_idle)
+        idle->lane = (struct lane){0};
     if (current_thread) {
         current_thread->lane = (struct lane){0};
         current_thread->worker = NULL;

@@ -1,5 +1,6 @@
 #include "worker.h"
 
+#include "agent.h"
 #include "routes.h"
 
 #include <pthread.h>
@@ -41,8 +42,9 @@ static void *work(void *argument) {
     return NULL;
 }
 
-static struct worker *hire(void) {
-    struct worker *worker = calloc(1, sizeof *worker);
+static struct worker *hire(const struct thread *thread) {
+    // A thread's first call to a C++ runtime takes the loader's lock, which dlopen and dlclose hold.
+    struct worker *worker = thread->in_loader && main_has_started ? NULL : calloc(1, sizeof *worker);
     if (!worker)
         return NULL;
     sem_init(&worker->asked, 0, 0);
@@ -80,7 +82,7 @@ void worker_refuse_others(void) {
 
 bool run_errand(struct errand *errand) {
     struct thread *thread = current_thread;
-    if (!thread || (refusing && !is_exempt) || (!thread->worker && !(thread->worker = hire())))
+    if (!thread || (refusing && !is_exempt) || (!thread->worker && !(thread->worker = hire(thread))))
         return false;
     struct worker *worker = thread->worker;
     bool is_hip = errand->runtime == HIP;

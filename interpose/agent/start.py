@@ -11,6 +11,7 @@ from typing import Any
 from interpose.agent import handoff
 from interpose.agent.code import Code
 from interpose.agent.dispatch import Dispatcher
+from interpose.agent.exits import forbid_exit
 from interpose.agent.journal import say
 from interpose.agent.loading import load_hooks
 from interpose.agent.output import Lines
@@ -38,6 +39,7 @@ class Agent:
     def open_process(self, _address: int, _record: None) -> None:
         """In the first process, and in each forked child that calls a runtime."""
         shim, code = self._shim, self._code
+        forbid_exit()
         process = Process(shim, self._config, self._hooks, self._run, self._invocation)
         dispatcher = Dispatcher(process, code)
         # Asked now, since the runtime may have shut down by the time that it matters.

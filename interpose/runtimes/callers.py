@@ -54,6 +54,9 @@ class Worker(OwnThread):
         if self._shim.agent.run_errand(errand):
             return ctypes.c_int32(errand.result).value
         if time.monotonic() - start < self._timeout / 2:
-            raise Unavailable("the device can be reached only from the hook's own thread, and only if we can start one")
+            raise Unavailable(
+                "the device can be reached only from the hook's own thread, "
+                "and not while the application opens or closes a library or exits"
+            )
         _abandoned.append(arguments)
         raise TimedOut(f"{name} did not return in {self._timeout:g} s; raise wait_timeout if that is normal")

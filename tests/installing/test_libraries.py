@@ -17,7 +17,7 @@ GLIBC_LIBRARIES = {
     "ld-linux-x86-64.so.2",
     "ld-linux-aarch64.so.1",
 }
-LIBC_FUNCTIONS = {"dlopen", "dlsym", "dlvsym", "__libc_start_main", "abort"}
+LIBC_FUNCTIONS = {"dlopen", "dlclose", "dlsym", "dlvsym", "__libc_start_main", "abort"}
 
 
 @pytest.fixture(params=["this machine", "aarch64"])
