@@ -8,17 +8,16 @@ TRACE = "trace = true\n"
 
 def test_a_graph_launch_is_recorded_with_its_kernels_as_last_updated(either):
     calls = cann.launch_calls(either.layout)
-    program = cann.scenario_list(
-        cann.add_kernel(parameters=True), [f"{call} capture update repeat=2" for call in calls]
-    )
+    lines = [*(f"{call} capture update" for call in calls), "aclrtLaunchKernelWithHostArgs capture update repeat=3"]
+    program = cann.scenario_list(cann.add_kernel(parameters=True), lines)
     result = either.preload(program, config=TRACE)
-    assert (result.stdout, result.stderr) == (CORRECT * len(calls), "")
+    assert (result.stdout, result.stderr) == (CORRECT * len(lines), "")
     seen = []
     for launch in result.launches:
         kernels = launch.get("launches", [launch])
         seen += [(launch["captured"], "launches" in launch, recorded_words(kernel)[:4]) for kernel in kernels]
     assert seen == [(task["captured"], bool(task["graph"]), cann.words(task)[:4]) for task in either.tasks]
-    assert len(seen) == 8 * len(calls)
+    assert len(seen) == 4 * (len(calls) + 3)
 
 
 def test_a_captured_launchs_dump_holds_what_the_host_knows_and_does_not_count(npu):

@@ -154,8 +154,7 @@ def test_a_stream_bound_to_a_model_takes_device_arguments(on_device):
     @on_device
     def _(rt):
         model, stream, args = rt.make("rtModelCreate", then=(0,)), rt.stream, rt.allocate(8, bytes(buffer(3)))
-        assert rt.rtFunctionRegister(rt.binary, 16, b"s", b"add_custom_0", 0) == 0
-        assert rt.rtModelBindStream(model, stream, 0) == rt.rtKernelLaunch(16, 1, args, 8, None, stream) == 0
+        assert rt.rtModelBindStream(model, stream, 0) == rt.rtKernelLaunch(rt.stub(), 1, args, 8, None, stream) == 0
         assert rt.rtMemset(args, 1, 4, 1) == rt.aclmdlRIExecute(model, -1) == 0
         assert [(task["address"], cann.words(task)) for task in cann.tasks(rt.log)] == [(args, [3]), (args, [4])]
 
@@ -165,8 +164,10 @@ def test_return_codes_of_launches_and_copies(on_device):
     def _(rt):
         block, memory = buffer(*range(10)), rt.allocate(64)
         assert [rt.launch(args_ex(block), blocks) for blocks in (0, 65536)] == [107000, 0]
-        assert rt.rtFunctionRegister(rt.binary, 16, b"s", b"add_custom_0", 0) == 0
-        assert [rt.rtKernelLaunch(16, blocks, block, 8, None, None) for blocks in (65535, 65536)] == [0, 107000]
+        assert rt.rtFunctionRegister(rt.binary, 32, b"s", b"add_custom_0", 0) == 0
+        assert rt.rtKernelLaunch(32, 1, block, 8, None, None) == 507000
+        stub = rt.stub()
+        assert [rt.rtKernelLaunch(stub, blocks, block, 8, None, None) for blocks in (65535, 65536)] == [0, 107000]
         for bad in (None, args_ex(block, size=0), args_ex(block, tiling=(8, 80)), args_ex(block, inputs=[(80, 8)])):
             assert rt.launch(bad) == 107000
         assert rt.launch(args_ex(block, size=72, tiling=(68, 0))) == 0
@@ -227,7 +228,9 @@ def test_the_device_belongs_to_the_thread(on_device):
         context = rt.make("rtCtxGetCurrent")
         assert in_thread(calls) == [107002] * 3
         assert in_thread(lambda: rt.rtCtxSetCurrent(context) or calls()) == [0] * 3
-        assert in_thread(lambda: rt.rtSetDevice(1) or calls()) == [0, 107003, 0]
+        assert in_thread(lambda: rt.rtSetDevice(1) or calls()) == [0, 107017, 0]
+        look_up = (rt.binary, 0, buffer(0))
+        assert in_thread(lambda: rt.rtSetDevice(1) or rt.rtsFuncGetByEntry(*look_up) or calls()) == [0, 107003, 0]
         assert rt.make("rtGetDevice") == 0
 
 

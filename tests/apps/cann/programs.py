@@ -47,8 +47,9 @@ def blocks(described):
 
 
 def staged(size):
-    succeed(rt.rtFunctionRegister(rt.binary, 16, b"stub", b"add_custom_0", 0), rt.rtConfigureCall(1, None, rt.stream))
-    print(rt.rtSetupArgument(bytes(int(size)), int(size), 0), rt.rtLaunch(16), rt.rtGetLastError(0))
+    stub = rt.stub()
+    succeed(rt.rtConfigureCall(1, None, rt.stream))
+    print(rt.rtSetupArgument(bytes(int(size)), int(size), 0), rt.rtLaunch(stub), rt.rtGetLastError(0))
 
 
 def handle_twice():
@@ -98,8 +99,8 @@ def model_stream():
     """Builds a model through a bound stream, where rtKernelLaunch takes its arguments from the device."""
     _, z, _, args = vectors()
     model, stream = rt.make("rtModelCreate", then=(0,)), rt.make("rtStreamCreateWithFlags", then=(0, 1))
-    succeed(rt.rtFunctionRegister(rt.binary, 16, b"stub", b"add_custom_0", 0), rt.rtModelBindStream(model, stream, 0))
-    succeed(rt.rtKernelLaunch(16, 1, rt.allocate(40, bytes(args)), 40, None, stream))
+    succeed(rt.rtModelBindStream(model, stream, 0))
+    succeed(rt.rtKernelLaunch(rt.stub(), 1, rt.allocate(40, bytes(args)), 40, None, stream))
     succeed(rt.rtEndGraph(model, stream), rt.rtModelLoadComplete(model), rt.rtModelExecute(model, rt.stream, 0))
     print_sums(z)
     succeed(rt.rtModelUnbindStream(model, stream), rt.rtModelDestroy(model))
@@ -129,6 +130,7 @@ def state():
     print("capture", rt.aclmdlRICaptureEnd(other, buffer(0)))
     print("no device", in_thread(lambda: (rt.launch(args_ex(args)), rt.rtGetLastError(0))))
     succeed(rt.rtStreamSynchronize(rt.stream), rt.rtSetDevice(1))
+    rt.make("aclrtBinaryGetFunctionByEntry", rt.binary, 0)
     succeed(rt.rtLaunchKernelByFuncHandleV3(rt.function, 1, args_ex(vectors()[-1]), None, None))
     print_state("second device")
     print("failure", rt.rtSetDevice(9), rt.rtLaunchKernelByFuncHandleV3(rt.function, 1, args_ex(vectors()[-1]), 0, 0))

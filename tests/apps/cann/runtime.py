@@ -17,6 +17,7 @@ class Runtime:
         names = ("libruntime.so", "libascendcl.so", "libascend_dump.so")
         self.libraries = [ctypes.CDLL(os.path.join(folder, name)) for name in names]
         assert self.rtSetDevice(0) == 0
+        self.kernel = kernel
         self.stream = self.make("aclrtCreateStream")
         self.binary = self.make("aclrtBinaryLoadFromFile", os.fsencode(kernel), None)
         self.function = self.make("aclrtBinaryGetFunctionByEntry", self.binary, 0)
@@ -46,6 +47,13 @@ class Runtime:
 
     def add(self, x, z, length=1):
         return self.launch(args_ex(buffer(x, x, z, 0, 0, length), tiling=(32, 40)))
+
+    def stub(self):
+        """An address that stands for add_custom_0 in the calls that take a stub."""
+        with open(self.kernel, "rb") as file:
+            _, binary = self.register("rtDevBinaryRegister", file.read())
+        assert self.rtFunctionRegister(binary, 16, b"stub", b"add_custom_0", 0) == 0
+        return 16
 
     def register(self, name, image, magic=VECTOR_MAGIC):
         data, binary = create_string_buffer(image), c_uint64()

@@ -237,6 +237,7 @@ static int find_function(struct binary *binary, const char *name, uint64_t key, 
         binary->kernels = kernel;
     }
     REQUIRE(kernel && function, INVALID);
+    binary->devices |= current ? 1 << current->device : 0;
     *function = kernel;
     return 0;
 }

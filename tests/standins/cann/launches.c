@@ -24,7 +24,8 @@ static int by_stub(const char *call, const void *stub, uint32_t blocks, const rt
                    const rtTaskCfgInfo_t *config) {
     LOCKED;
     REQUIRE(stub && blocks <= 65535, INVALID);
-    return launch(call, kernel_of_stub(stub), blocks, task_offset(config), args, stream);
+    struct kernel *kernel = kernel_of_stub(stub); /* any binary accepts a stub, but only one kind can launch it */
+    return launch(call, kernel && kernel->binary->by_stub ? kernel : NULL, blocks, task_offset(config), args, stream);
 }
 
 static int by_key(const char *call, struct binary *binary, uint64_t key, uint32_t blocks, const rtArgsEx_t *args,
@@ -38,7 +39,10 @@ static int by_key(const char *call, struct binary *binary, uint64_t key, uint32_
 static int by_function(const char *call, void *function, uint32_t blocks, uint32_t offset, const rtArgsEx_t *args,
                        void *stream) {
     LOCKED;
-    return object_check(function, KERNEL) ?: launch(call, function, blocks, offset, args, stream);
+    TRY(object_check(function, KERNEL));
+    uint32_t devices = ((struct kernel *)function)->binary->devices;
+    REQUIRE(!current || !devices || devices & 1 << current->device, BAD_HANDLE);
+    return launch(call, function, blocks, offset, args, stream);
 }
 
 /* AI CPU and fusion launches have a name at most, and never run. */

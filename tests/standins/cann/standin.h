@@ -95,6 +95,7 @@ struct binary {
     struct kernel *kernels;
     struct stub *stubs;
     uint32_t magic, size;
+    uint32_t devices; /* a bit for each on which a function was looked up, which copies the code there */
     bool has_metadata, by_stub, for_cpu;
 };
 
