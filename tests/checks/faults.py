@@ -142,7 +142,7 @@ def graph_fault():
 
 
 def survived_fault():
-    launch("copy", ones(), freed(8 << 20), N)
+    launch("copy", freed(8 << 20), ones(), N)
     try:
         device.wait()
     except SystemExit as error:
