@@ -116,8 +116,10 @@ def _child(plan: Plan, parent: Connection, output: int) -> None:
     os.dup2(output, 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    libc = ctypes.CDLL(None)
     try:
-        Session(plan, parent.send).run()
+        if Session(plan, parent.send).run():
+            libc.exit(0)  # as a program would, so that profilers write their results; after a fault this could hang
     except (InputError, OSError) as error:
         parent.send({"error": InputError(str(error))})
     except Error as error:
@@ -125,7 +127,7 @@ def _child(plan: Plan, parent: Connection, output: int) -> None:
     except Exception:
         parent.send({"error": Error(f"this is a fault in interpose; please report it\n{traceback.format_exc()}")})
     finally:
-        ctypes.CDLL(None).fflush(None)  # a kernel's printf
+        libc.fflush(None)  # a kernel's printf
 
 
 def _locate(address: int, plan: Plan, moves: list[Move]) -> str:

@@ -53,7 +53,8 @@ class Session:
         for pointer in self._manifest.pointers:
             self._tables.setdefault(pointer.holder, []).append(pointer)
 
-    def run(self) -> None:
+    def run(self) -> bool:
+        """Whether the kernel ran to its end."""
         manifest = self._manifest
         replayer_class = HipReplayer if manifest.runtime == "hip" else CannReplayer
         self._replayer: Replayer = replayer_class(reproducer.request(manifest), library.load(manifest.runtime))
@@ -63,9 +64,9 @@ class Session:
         self._variable_sizes = {variable.name: variable.size for variable in image.variables}
         self._moved = Relocation([Move(old.address, old.size, self._place(old)) for old in self._originals])
         self._tell({"device": self._device.target, "notes": self._notes, "moves": self._moved.moves})
-        self._launch_and_compare()
+        return self._launch_and_compare()
 
-    def _launch_and_compare(self) -> None:
+    def _launch_and_compare(self) -> bool:
         arguments, views = self._arguments(), _distinct(covering(self._manifest))
         seconds: list[float] = []
         hashes: list[set[int]] = [set() for _ in views]
@@ -79,13 +80,13 @@ class Session:
                 self._tell(
                     {"fault": f"the kernel still ran after {self._plan.timeout:g} s; --wait-timeout allows more"}
                 )
-                return
+                return False
             except CallFailed as error:
                 meaning = explain(self._manifest.runtime, error.status)
                 self._tell(
                     {"fault": f"the runtime reported error {error.status}" + (f": {meaning}" if meaning else "")}
                 )
-                return
+                return False
             self._tell({"running": False})
             for position, view in enumerate(views):
                 result, contents = self._compare(view)
@@ -95,6 +96,7 @@ class Session:
         varying = [view.name for view, seen in zip(views, hashes, strict=True) if len(seen) > 1]
         uncompared = [view.name for position, view in enumerate(views) if position not in worst]
         self._tell({"seconds": seconds, "varying": varying, "buffers": list(worst.values()), "uncompared": uncompared})
+        return True
 
     def _place(self, old: reproducer.Original) -> int:
         if old.variable:

@@ -10,7 +10,19 @@ from tests.dumps.tools import ADD
 @pytest.fixture(scope="session")
 def hip_dumps(tmp_path_factory):
     folder, flags = tmp_path_factory.mktemp("hip"), ("--max-buffer", "64KiB")
-    usual = "in-place struct interior aliased table null variable pool shared-memory grid-3d no-arguments".split()
+    usual = [
+        "in-place",
+        "struct",
+        "interior",
+        "aliased",
+        "table",
+        "null",
+        "variable",
+        "pool",
+        "shared-memory",
+        "grid-3d",
+        "no-arguments",
+    ]
     awkward = ["list", "variables", "range", "partial", "module"]
     env = tools.on_hip() | {"MODULE": str(tools.saxpy_module())}
     dumps = tools.dump_each(folder, tools.hip_scenarios(*usual), usual, env, *flags)

@@ -169,7 +169,7 @@ def test_a_manifest_with_any_wrong_value_gives_a_report_or_a_message(hip_dumps, 
     for name, original in ("hip", hip_dumps["variables"]), ("cann", cann_dumps["list"]):
         dump, sound = tools.editable_copy(original, tmp_path / name), product.manifest(original)
         sound["stack"] = sound["stack"][:1]
-        for attempt in range(int(os.environ.get("ATTEMPTS", 60))):
+        for attempt in range(60):
             manifest = parent = copy.deepcopy(sound)
             *path, last = chance.choice(list(places(sound)))
             for key in path:

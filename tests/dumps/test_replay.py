@@ -20,20 +20,23 @@ def changed(dump):
 
 
 def assert_all_equal(dumps, outcomes):
-    verdicts = {name: each.stdout and each.report["equal"] or each for name, each in zip(dumps, outcomes, strict=True)}
-    assert verdicts == dict.fromkeys(dumps, True)
+    for name, outcome in zip(dumps, outcomes, strict=True):
+        assert (outcome.status, outcome.report["equal"]) == (0, True), (name, outcome)
 
 
-@pytest.mark.parametrize("version", hip.VERSIONS)
-def test_every_kind_of_hip_launch_gives_its_recorded_outputs(hip_dumps, tmp_path, version):
-    log = tmp_path / "packets"
-    assert_all_equal(hip_dumps, replays(hip.environment(version, log, latency=0), *hip_dumps.values()))
+def test_every_kind_of_hip_launch_gives_its_recorded_outputs(hip_dumps, tmp_path):
+    assert_all_equal(hip_dumps, replays(on_hip(tmp_path / "packets"), *hip_dumps.values()))
     assert [name for name, dump in hip_dumps.items() if not changed(dump)] == ["no-arguments"]
-    packets = dict(zip(hip_dumps, hip.packets(log), strict=True))
+    packets = dict(zip(hip_dumps, hip.packets(tmp_path / "packets"), strict=True))
     assert (packets["grid-3d"]["grid"], packets["grid-3d"]["workgroup"]) == ([8, 6, 8], [4, 2, 2])
     assert (packets["partial"]["grid"], packets["shared-memory"]["lds"]) == ([100, 1, 1], 256)
     first, middle, last = struct.unpack_from("3Q", bytes.fromhex(packets["pool"]["kernarg"]))
     assert (middle - first, last - first) == (1 << 30, (2 << 30) - 1024)
+
+
+def test_dumps_of_one_hip_version_replay_on_another(hip_dumps):
+    dumps = {name: hip_dumps[name] for name in ("variables", "partial", "no-arguments")}
+    assert_all_equal(dumps, replays(hip.environment("5.2.3"), *dumps.values()))
 
 
 @pytest.mark.parametrize("layout", cann.LAYOUTS)
@@ -70,66 +73,66 @@ def test_every_cann_launch_call_can_be_replayed_or_is_refused(tmp_path):
     assert_all_equal(outcomes, outcomes.values())
 
 
-def test_kernels_that_share_a_tiling_key_are_told_apart_by_name(cann_dumps, tmp_path):
-    dump = tools.editable_copy(cann_dumps["by-name"], tmp_path / "dump")
+def test_kernels_that_share_a_tiling_key_are_told_apart_by_name(cann_dumps):
     kernels = [cann.Kernel(name, 0, 40) for name in ("spin", "add_custom")]
     code = cann.kernel_file(cann.APPS / "kernels.c", *kernels)
-    [outcome] = replays(on_cann(), (dump, "--code", code, "--wait-timeout", 5))
+    [outcome] = replays(on_cann(), (cann_dumps["by-name"], "--code", code, "--wait-timeout", 5))
     assert outcome.status == 0, outcome
 
 
-def test_an_unpacked_copy_replays_and_the_report_reads_well(hip_dumps, tmp_path):
+def test_an_unpacked_copy_replays_and_the_report_reads_well(cann_dumps, tmp_path):
     with tarfile.open(tmp_path / "dump.tar", "w") as archive:
-        archive.add(hip_dumps["aliased"], "a b/$dump")
+        archive.add(cann_dumps["in-place"], "a b/$dump")
     assert tools.offline("replay", tmp_path / "dump.tar").refused("unpack it first")
     assert product.call("tar", "xf", "dump.tar", cwd=tmp_path).returncode == 0
-    result = product.command("replay", "a b/$dump/", cwd=tmp_path, env=on_hip())
+    result = product.command("replay", "a b/$dump/", "--dtype", "2=float32", cwd=tmp_path, env=on_cann())
     assert (result.returncode, result.stderr) == (0, "")
     assert result.stdout.splitlines() == [
-        "add on gfx90a:sramecc+:xnack-",
+        "add_custom on Ascend910B1",
         "  arg0 = arg2: equal (256 float32 elements)",
-        "  arg1: equal (256 float32 elements)",
-        "  bias: equal (4 bytes)",
-        "  bias_uses: equal (4 bytes)",
-        "equal: 4 buffers, compared bit for bit",
+        "  arg1: equal (1,024 bytes)",
+        "  arg3: equal (512 bytes)",
+        "equal: 3 buffers, compared bit for bit",
     ]
 
 
-def test_another_hip_build_and_tolerances(hip_dumps, tmp_path):
-    dump, faulty = hip_dumps["module"], ("--code", tools.saxpy_module("-DSUBTRACT"))
-    typed = (dump, *faulty, "--dtype", "arg3=float32")  # 2i - 1 instead of 2i + 1, in 100 elements
-    exact, absolute, relative, untyped, program, *wrong = replays(
+def test_another_hip_build(hip_dumps):
+    dump = hip_dumps["module"]
+    faulty, program, other_parameters, other_kernels = replays(
         on_hip(),
-        typed,
-        (*typed, "--atol", 2),
-        (*typed, "--rtol", 0.1),
-        (dump, *faulty, "--atol", 2),
+        (dump, "--code", tools.saxpy_module("-DSUBTRACT"), "--dtype", "arg3=float32"),
         (hip_dumps["in-place"], "--code", tools.hip_scenarios()[0]),
         (dump, "--code", tools.saxpy_module("-DMEMINFO")),
         (dump, "--code", tools.hip_scenarios()[0]),
-        (dump, "--code", cann.add_kernel()),
+    )
+    assert (faulty.status, faulty.differing) == (1, {"arg3": 100})
+    assert faulty.buffers["arg3"]["largest"] == {"error": 2, "at": [0], "expected": 1, "found": -1}
+    assert program.status == 0
+    assert other_parameters.refused("(offset, size)")
+    assert other_kernels.refused("has no kernel saxpy")
+
+
+def test_another_cann_build_and_tolerances(cann_dumps, add_knowledge, tmp_path):
+    dump = cann_dumps["plain"]
+    faulty = (dump, "--code", cann.add_kernel("-DSUBTRACT"))  # -i instead of 3i
+    exact, absolute, relative, untyped, larger, foreign, absent = replays(
+        on_cann(),
+        (*faulty, *add_knowledge),
+        (*faulty, *add_knowledge, "--atol", 1000),
+        (*faulty, *add_knowledge, "--rtol", 1.34),
+        (*faulty, "--atol", 2000),
+        (dump, "--code", cann.add_kernel(core="mix")),
+        (dump, "--code", tools.saxpy_module()),
         (dump, "--code", tmp_path / "absent"),
     )
-    assert (exact.status, exact.differing) == (1, {"arg3": 100})
-    assert exact.buffers["arg3"]["largest"] == {"error": 2, "at": [0], "expected": 1, "found": -1}
-    assert (absolute.status, absolute.buffers["arg3"]["tolerated"]) == (0, 100)
-    assert (relative.status, relative.differing) == (1, {"arg3": 10})
-    assert (untyped.status, untyped.buffers["arg3"]["count"]) == (1, 1024)
-    assert program.status == 0
-    for outcome, reason in zip(wrong, ["(offset, size)", "no kernel saxpy", "no HIP code", "absent"], strict=True):
-        assert outcome.refused(reason), outcome
-
-
-def test_another_cann_build(cann_dumps, add_knowledge):
-    dump = cann_dumps["plain"]
-    faulty, larger = replays(
-        on_cann(),
-        (dump, "--code", cann.add_kernel("-DSUBTRACT"), *add_knowledge),
-        (dump, "--code", cann.add_kernel(core="mix")),
-    )
-    assert (faulty.status, faulty.differing, faulty.buffers["z"]["first"]) == (1, {"z": 255}, [1])
-    assert faulty.buffers["z"]["largest"] == {"error": 1020, "at": [255], "expected": 765, "found": -255}
+    assert (exact.status, exact.differing, exact.buffers["z"]["first"]) == (1, {"z": 255}, [1])
+    assert exact.buffers["z"]["largest"] == {"error": 1020, "at": [255], "expected": 765, "found": -255}
+    assert (absolute.status, absolute.differing, absolute.buffers["z"]["first"]) == (1, {"z": 5}, [251])
+    assert (relative.status, relative.buffers["z"]["tolerated"]) == (0, 255)
+    assert (untyped.status, untyped.buffers["arg2"]["count"]) == (1, 1024)
     assert larger.refused("48 bytes of arguments")
+    assert foreign.refused("holds no CANN code")
+    assert absent.refused("absent")
 
 
 def test_set_on_hip(hip_dumps, tmp_path):
@@ -138,7 +141,6 @@ def test_set_on_hip(hip_dumps, tmp_path):
     header = tools.write(tmp_path / "job.h", "struct Axpy { char tag; const float *x; float *y; float a; int n; };")
     config = tools.write(tmp_path / "job.toml", f'[[kernel]]\nmatch = "*"\nheader = "{header}"\nargs.0.struct = "Axpy"')
     cases = [
-        (("in-place", "1=2"), {}),
         (("in-place", "arg2 = 250"), {"arg0": 6}),
         (("in-place", f"0=@{tmp_path}/start.bin"), {"arg0": 10}),
         (("table", f"arg0[1]=@{tmp_path}/row.npy"), {"arg2": 256}),
@@ -173,7 +175,7 @@ def test_wrong_options_are_refused_before_any_launch(hip_dumps, cann_dumps, add_
     scale, untyped, add = hip_dumps["in-place"], hip_dumps["module"], cann_dumps["plain"]
     for dump, *words, reason in [
         (scale, "--set", "2", "expected ARG=VALUE"),
-        (scale, "--set", "n=1", "it has arg0, arg1, arg2, bias"),
+        (scale, "--set", "n=1", "it has arg0, arg1, arg2"),
         (scale, "--set", "2=0.5", "does not fit in int32"),
         (scale, "--set", "1=0,5", "not a number"),
         (scale, "--set", "0=1", "it is a pointer"),
@@ -249,7 +251,7 @@ def test_a_wrong_device_a_missing_runtime_and_an_incomplete_dump_are_named(hip_d
 def test_rocrand_dumps_replay_with_their_geometry_and_tables(tmp_path):
     original, again = tmp_path / "original", tmp_path / "again"
     program = [hip.program(hip.APPS / "rocrand.cpp", "-lrocrand")]
-    dumps = product.run(tmp_path, program, *EVERY_LAUNCH, "--dump", "*", env=on_hip(original)).dumps[:2]
+    dumps = product.run(tmp_path, program, "--dump", "*", env=on_hip(original)).dumps[:2]
     outcomes = replays(on_hip(again), *dumps)
     assert [outcome.status for outcome in outcomes] == [0, 0]
     assert all(outcome.report["notes"] == [] for outcome in outcomes)

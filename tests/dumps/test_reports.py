@@ -29,10 +29,10 @@ def test_show_counts_nan_and_inf(cann_dumps):
     assert buffers["arg1"]["after"]["histogram"] == [16] * 16
 
 
-def test_show_types_variables_and_table_members_and_says_what_did_not_apply(hip_dumps, tmp_path):
-    types = ("--dtype", "arg0[2]=float32", "--dtype", "bias=float32", "--dtype", "rows=int8")
+def test_show_types_table_members_and_says_what_did_not_apply(hip_dumps, tmp_path):
+    types = ("--dtype", "arg0[2]=float32", "--dtype", "rows=int8")
     outcome = offline("show", hip_dumps["table"], "--json", *types)
-    assert (outcome.buffers["arg0[2]"]["before"]["max"], outcome.buffers["bias"]["before"]["max"]) == (2255, 1)
+    assert outcome.buffers["arg0[2]"]["before"]["max"] == 2255
     assert (
         outcome.stderr
         == "interpose: this dump has no argument or buffer rows; its arguments are arg0, arg1, arg2, arg3\n"
