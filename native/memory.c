@@ -108,8 +108,11 @@ word on_allocate(struct thread *thread, struct call *call) {
 
 void record_allocation_node(struct thread *thread, const void *parameters) {
     const struct allocation_node *node = parameters;
-    struct allocation_record allocation = {
-        .address = (word)node->address, .size = node->size, .device = DEVICE_UNKNOWN, .kind = MEMORY_GRAPH, .runtime = HIP};
+    struct allocation_record allocation = {.address = (word)node->address,
+                                           .size = node->size,
+                                           .device = DEVICE_UNKNOWN,
+                                           .kind = MEMORY_GRAPH,
+                                           .runtime = HIP};
     if (agent_ready(thread))
         record(thread, &allocation);
 }

@@ -22,7 +22,8 @@ _NOTES = {
   `hipGetDriverEntryPoint` are intercepted too.
 - A graph's kernels pass through no launch call when it runs. They are recorded as they are captured or added, and each
   graph launch lists them.
-- Arrays, textures and graphics resources are not followed, so dumps do not hold their contents.
+- Arrays, textures and graphics resources are not followed, so dumps do not hold their contents. Nor are
+  `__managed__` variables: the runtime is asked about a pointer argument that leads to one.
 """,
     "CANN": """\
 - The `aclrtlaunch_*` stubs that Ascend C generates are not intercepted themselves: they are seen through the calls that

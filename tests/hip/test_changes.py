@@ -7,10 +7,11 @@ import struct
 from elftools.elf.elffile import ELFFile
 
 from interpose import binaries
+from interpose.runtimes.hip.reach import may_use_variables
 from tests.bed import hip
-from tests.bed.cache import REPOSITORY
+from tests.bed.cache import REPOSITORY, check, tool
 from tests.binaries import samples
-from tests.hip.bench import ELEMENTS, built_in, code
+from tests.hip.bench import ELEMENTS, NEW, built_in, code
 
 EXAMPLE = REPOSITORY / "examples/hip/meminfo"
 
@@ -43,16 +44,40 @@ def test_a_swapped_kernel_shares_the_applications_variables_and_misfits_are_refu
     assert [reason in message for reason, message in zip(reasons, outcome.messages, strict=True)] == [True] * 8
 
 
-REFUSALS = """
-from pathlib import Path
+def test_a_swapped_kernel_shares_the_variables_of_a_module_or_library(bench):
+    outcome = bench.watched("resources variables", config=built_in("swap", "FIXED"))
+    assert outcome.results == [("module-variables", -5), ("uses", 64)] * (2 if bench.version == NEW else 1)
 
+
+def test_code_that_reaches_no_variable_is_told_apart_on_each_family_of_devices(tmp_path):
+    source = tmp_path / "reach.hip"
+    source.write_text("""
+        #define KERNEL extern "C" __attribute__((global)) void
+        __attribute__((device)) int counter;
+        __attribute__((device, noinline)) int through_a_call() { return counter; }
+        KERNEL alone(int *out) { *out = 1; }
+        KERNEL direct(int *out) { *out = counter; }
+        KERNEL indirect(int *out) { *out = through_a_call(); }
+    """)
+    targets = ["gfx701", "gfx803", "gfx942", "gfx1030", "gfx1100", "gfx1201", "gfx11-generic"]
+    flags = ["-x", "hip", "-nogpuinc", "-nogpulib", "-O1", "--cuda-device-only"]
+    check(tool("clang-22"), *flags, *(f"--offload-arch={each}" for each in targets), source, "-o", tmp_path / "out")
+    verdicts = {
+        image.target: [may_use_variables(image, name) for name in ("alone", "direct", "indirect")]
+        for image in samples.images_in(tmp_path / "out")
+    }
+    assert verdicts == {target: [False, True, True] for target in targets}
+
+
+REFUSALS = """
 def attempts(launch):
     buffer = launch.allocate(8)
     yield "undeclared", lambda: launch.append_pointer(buffer)
     yield "null", lambda: launch.append_pointer(0)
-    for name in ("absent", "text", "other-target", "ascend", "managed", "larger"):
-        yield name, lambda: launch.swap(name)
-    if launch.kernel.name.startswith("_Z4bump"):
+    if "add_bias" in launch.kernel.name:
+        for name in ("absent", "text", "other-target", "ascend", "managed", "larger"):
+            yield name, lambda: launch.swap(name)
+    else:
         launch.swap("meminfo")
         yield "elsewhere", lambda: launch.append_pointer(buffer, 32)
         launch.append_pointer(buffer)

@@ -68,7 +68,5 @@ def dump(graph):
     states = [
         ["absent" if "exists only once" in str(each) else each for each in pair] for pair in outcome.notes["graph"]
     ]
-    assert states == [["absent", [1]], ["absent", "absent"]]
-    buffers = [buffer for dump in outcome.dumps for buffer in product.manifest(dump)["buffers"]]
-    taken = [(bool(each["before"]), bool(each["after"])) for each in buffers if each["size_source"] != "variable"]
-    assert taken == [(False, True), (False, False)]
+    assert states == [["absent", [1]], ["absent", [1]], ["absent", "absent"]]
+    assert ["exists only once" in str(product.manifest(dump)["left_out"]) for dump in outcome.dumps] == [True] * 3

@@ -48,6 +48,38 @@ static void reused_handle() {
     }
 }
 
+template <typename FindVariable> static void use_variables(hipFunction_t add_bias, FindVariable find) {
+    float bias = 5, *data = zeros();
+    int uses;
+    void *params[] = {&data};
+    CHECK(hipMemcpy(find("bias"), &bias, sizeof bias, hipMemcpyDefault));
+    CHECK(hipModuleLaunchKernel(add_bias, 1, 1, 1, BLOCK, 1, 1, 0, nullptr, params, nullptr));
+    report("module-variables", data);
+    CHECK(hipMemcpy(&uses, find("bias_uses"), sizeof uses, hipMemcpyDefault));
+    std::printf("uses %d\n", uses);
+}
+
+static void variables() {
+    hipModule_t module;
+    hipFunction_t function;
+    void *library, *address;
+    size_t size;
+    CHECK(hipModuleLoadData(&module, read_code()));
+    CHECK(hipModuleGetFunction(&function, module, "_Z8add_biasPf"));
+    use_variables(function, [&](const char *name) {
+        CHECK(hipModuleGetGlobal(&address, &size, module, name));
+        return address;
+    });
+    if (!has("hipLibraryLoadData"))
+        return;
+    CHECK(call("hipLibraryLoadData", &library, read_code(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CHECK(call("hipLibraryGetKernel", &function, library, "_Z8add_biasPf"));
+    use_variables(function, [&](const char *name) {
+        CHECK(call("hipLibraryGetGlobal", &address, &size, library, name));
+        return address;
+    });
+}
+
 // Libraries try files and names that may not exist.
 static void probes() {
     hipModule_t module;
@@ -236,7 +268,7 @@ static void external_memory() {
     use_memory("hipExternalMemoryGetMappedBuffer", start, SHARED_SIZE, hipFree);
 }
 
-// This memory exists only once its graph runs, and the second graph also frees it.
+// This memory exists only once its graph runs, and the last graph also frees it.
 static void graph_memory() {
     hipStream_t stream = new_stream();
     hipGraph_t graph;
@@ -250,6 +282,14 @@ static void graph_memory() {
     run(instantiate(graph), stream);
     use_memory("hipGraphAddMemAllocNode", allocation.address, BYTES, hipFree);
 
+    AnyNode any = {AnyNode::ALLOCATION};
+    any.allocation = allocation;
+    CHECK(hipGraphCreate(&graph, 0));
+    CHECK(call("hipGraphAddNode", &allocating, graph, nullptr, size_t{0}, &any));
+    job.data = any.allocation.address;
+    CHECK(hipGraphAddKernelNode(&launching, graph, &allocating, 1, &job.node));
+    run(instantiate(graph), stream);
+
     graph = capture(stream, [&] {
         CHECK(hipMallocAsync(reinterpret_cast<void **>(&job.data), BYTES, stream));
         job.launch(stream);
@@ -262,6 +302,7 @@ int main(int argc, char **argv) {
     return run_scenarios(argc, argv,
                          {{"modules", modules},
                           {"reused-handle", reused_handle},
+                          {"variables", variables},
                           {"probes", probes},
                           {"one-module", one_module},
                           {"one-symbol", one_symbol},
