@@ -103,12 +103,9 @@ static void *do_nothing(void *nothing) {
     return nothing;
 }
 
-// Before 2.36, a libc that has made no thread believes that there is none, and leaves out the locking in malloc and in
-// mutexes.
+// A libc that has made no thread may believe that there is none. glibc 2.28 then leaves out the locking in malloc.
 static void announce_threads(void) {
-    sigset_t all, before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
+    sigset_t before = hold_all_signals();
     pthread_t thread;
     if (REAL(pthread_create, "pthread_create")(&thread, NULL, do_nothing, NULL) == 0)
         REAL(pthread_join, "pthread_join")(thread, NULL);

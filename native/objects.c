@@ -124,6 +124,7 @@ struct address_search {
 static int measure_object(struct dl_phdr_info *object, size_t size, void *state) {
     (void)size;
     struct address_search *search = state;
+    bool is_inside = false; // of a segment: other objects may lie between those that the kernel mapped
     struct object extent = {.start = UINTPTR_MAX, .path = object->dlpi_name};
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
@@ -131,10 +132,11 @@ static int measure_object(struct dl_phdr_info *object, size_t size, void *state)
         if (segment->p_type == PT_LOAD) {
             extent.start = start < extent.start ? start : extent.start;
             extent.end = start + segment->p_memsz;
+            is_inside |= search->address - start < segment->p_memsz;
         }
     }
     *search->found = extent;
-    return extent.start <= search->address && search->address < extent.end;
+    return is_inside;
 }
 
 bool object_around(const void *address, struct object *object) {
@@ -142,7 +144,13 @@ bool object_around(const void *address, struct object *object) {
     return dl_iterate_phdr(measure_object, &search);
 }
 
+bool object_holds(const struct object *object, const void *address) {
+    struct object found;
+    return object->start <= (uintptr_t)address && (uintptr_t)address < object->end && object_around(address, &found) &&
+           found.start == object->start;
+}
+
 bool is_in_shim(const void *address) {
     struct object shim;
-    return object_around(_DYNAMIC, &shim) && shim.start <= (uintptr_t)address && (uintptr_t)address < shim.end;
+    return object_around(_DYNAMIC, &shim) && object_holds(&shim, address);
 }

@@ -23,4 +23,5 @@ void *next_initial_symbol(const char *name);
 // The first definition after the shim in load order, in whatever scope.
 void *next_loaded_symbol(const char *name);
 bool object_around(const void *address, struct object *object);
+bool object_holds(const struct object *object, const void *address);
 bool is_in_shim(const void *address);

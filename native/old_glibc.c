@@ -7,12 +7,15 @@
     void name(void) {}
 
 #ifdef LIBDL
+MOVED(dladdr)
+MOVED(dladdr1)
 MOVED(dlerror)
 MOVED(dlinfo)
 MOVED(dlmopen)
 MOVED(dlsym)
 #else
 MOVED(pthread_attr_getstack)
+MOVED(pthread_attr_setstack)
 MOVED(pthread_create)
 MOVED(pthread_detach)
 MOVED(pthread_getattr_np)
@@ -20,7 +23,6 @@ MOVED(pthread_join)
 MOVED(pthread_key_create)
 MOVED(pthread_once)
 MOVED(pthread_setspecific)
-MOVED(pthread_sigmask)
 MOVED(sem_init)
 MOVED(sem_post)
 MOVED(sem_timedwait)

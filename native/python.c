@@ -4,6 +4,7 @@
 #include "anchor.h"
 #include "files.h"
 #include "installation.h"
+#include "namespace.h"
 #include "routes.h"
 #include "stack.h"
 
@@ -101,19 +102,20 @@ static int patched_anchor(const struct installation *installation) {
 }
 
 // Returns what went wrong, or null.
-static const char *load_namespace(const struct installation *installation) {
+static const char *load_namespace(const struct thread *thread, const struct installation *installation) {
     int file = patched_anchor(installation);
     if (file < 0)
         return strerror(errno);
     // By number, since "self" means the debugger to a debugger; by thread, since the main one may have ended; and not
     // from getpid, since /proc may be another namespace's.
-    char thread[32] = {0}, path[64];
-    ssize_t length = readlink("/proc/thread-self", thread, sizeof thread - 1);
-    snprintf(path, sizeof path, "/proc/%s/fd/%d", length > 0 ? thread : "self", file);
-    void *namespace = dlmopen(LM_ID_NEWLM, path, RTLD_NOW);
+    char task[32] = {0}, path[64];
+    ssize_t length = readlink("/proc/thread-self", task, sizeof task - 1);
+    snprintf(path, sizeof path, "/proc/%s/fd/%d", length > 0 ? task : "self", file);
+    const char *problem;
+    void *namespace = open_namespace(path, thread->in_loader, &problem);
     close(file);
     if (!namespace)
-        return dlerror();
+        return problem;
     if (!(set_stack_protection = real_dlsym(namespace, "PyUnstable_ThreadState_SetStackProtection")))
         dlerror();
 #define FIND(result, name, ...)                                                                                        \
@@ -164,7 +166,7 @@ static void start(struct thread *thread, void *unused) {
     struct installation installation;
     if (!find_installation(&installation))
         return;
-    const char *problem = load_namespace(&installation);
+    const char *problem = load_namespace(thread, &installation);
     if (!problem) {
         anchor->start(environ);
         struct floating_point applications = anchor->hold_floating_point();

@@ -1,11 +1,20 @@
-// A write to a closed pipe or past the file-size limit raises a signal that would end the application. Between these
-// two calls it only fails.
+// Signals belong to the application: we neither raise nor receive any.
 #pragma once
 
 #include <errno.h>
 #include <signal.h>
 #include <time.h>
 
+// For starting a thread, which inherits the mask. Returns the earlier one.
+static inline sigset_t hold_all_signals(void) {
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &before);
+    return before;
+}
+
+// A write to a closed pipe or past the file-size limit raises a signal that would end the application. Between this
+// call and the next it only fails.
 static inline sigset_t hold_write_signals(void) {
     sigset_t held, before;
     sigemptyset(&held);

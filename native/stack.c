@@ -86,7 +86,7 @@ bool called_by_loader(struct thread *thread) {
         return false;
     void *frames[48];
     for (int i = backtrace(frames, sizeof frames / sizeof *frames); i--;)
-        if (loader.start <= (uintptr_t)frames[i] && (uintptr_t)frames[i] < loader.end)
+        if (object_holds(&loader, frames[i]))
             return true;
     return false;
 }

@@ -1,11 +1,11 @@
 #include "worker.h"
 
 #include "agent.h"
+#include "quiet_signals.h"
 #include "routes.h"
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -49,12 +49,9 @@ static struct worker *hire(const struct thread *thread) {
         return NULL;
     sem_init(&worker->asked, 0, 0);
     sem_init(&worker->answered, 0, 0);
-    // The application's signals must go to its own threads.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    sigset_t before = hold_all_signals();
     int error = pthread_create(&worker->thread, NULL, work, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sigprocmask(SIG_SETMASK, &before, NULL);
     if (error)
         free(worker);
     return error ? NULL : worker;

@@ -81,7 +81,7 @@ def test_relative_paths_outlive_a_change_of_folder(tmp_path):
 
 
 def test_a_library_that_takes_nearly_all_static_tls_still_loads(tmp_path):
-    library = CANN.program("static_tls", "-shared")
+    library = CANN.program("static_tls", "-shared", "-DSIZE=1600")
     state(tmp_path, "add open_library add", env={"LIBRARY": library}, flags=()).assert_complete()
 
 

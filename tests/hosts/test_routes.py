@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.bed import hip
+from tests.bed import cann, hip, product
 from tests.hosts.hosting import CANN, HIP, OLD_CANN, OLD_HIP, PROGRAMS, SUM, SUMMING_HOOK, compare
 
 
@@ -58,6 +58,13 @@ def test_launches_before_main_and_during_exit(tmp_path):
     assert len(outcome.run.launches) == outcome.launched == 5
     assert outcome.sums == [SUM] * 4, "a library's destructor comes after Python's end"
     assert outcome.run.stderr == "the end\n"
+
+
+def test_a_constructors_registration_starts_no_python(tmp_path):
+    env = CANN.environment() | {"LD_PRELOAD": str(cann.stub_library("rt"))}
+    run = product.preload(tmp_path, ["cat", "/proc/self/maps"], hook=SUMMING_HOOK, env=env)
+    assert "libinterpose" in run.stdout and "libruntime" in run.stdout and "libpython" not in run.stdout
+    assert not run.folder.exists()
 
 
 def test_a_constructor_does_not_deadlock_with_a_hook_that_imports(tmp_path):

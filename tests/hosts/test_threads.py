@@ -4,7 +4,9 @@ import textwrap
 
 import pytest
 
-from tests.hosts.hosting import CANN, HIP, SUM, SUMMING_HOOK, compare
+from tests.bed import cann, platforms
+from tests.bed.cache import REPOSITORY, check
+from tests.hosts.hosting import CANN, HIP, PROGRAMS, SUM, SUMMING_HOOK, compare
 
 
 def threads(tmp_path, scenarios, machine=CANN, extra_hook="", **options):
@@ -31,6 +33,15 @@ def test_the_smallest_stacks_have_room_even_for_a_runaway_hook(tmp_path):
 def test_threads_that_are_cancelled_launch_while_ending_or_outlive_main(tmp_path):
     threads(tmp_path, "cancelled key_destructor crowd").assert_complete()
     threads(tmp_path, "end_main_thread").assert_complete()
+
+
+def test_threads_take_turns_on_two_devices(tmp_path):
+    outcome = threads(
+        tmp_path, "two_devices", extra_hook="interpose.on_launch(lambda it: it.annotate('on', it.device))"
+    )
+    outcome.assert_complete()
+    devices = sorted(task["device"] for task in cann.tasks(outcome.folder / "log"))
+    assert sorted(outcome.run.notes["on"]) == devices == [0] * 4 + [1] * 4
 
 
 def test_six_threads_wait_and_copy_on_hip(tmp_path):
@@ -114,3 +125,13 @@ def test_exit_waits_for_hooks_in_flight(tmp_path, machine):
     """
     outcome = threads(tmp_path, "exit_during_hooks", machine, hook)
     assert (outcome.run.stderr, outcome.sums) == ("", [SUM] * 6)
+
+
+def test_a_second_libpthread_leaves_an_old_glibcs_threads_intact(tmp_path):
+    root = platforms.old_glibc()
+    compiler = ["gcc", f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", "-D_GNU_SOURCE", "-fPIC"]
+    sources = [PROGRAMS / "second_libc.c", REPOSITORY / "native/namespace.c"]
+    check(*compiler, *sources, "-pthread", "-ldl", "-o", tmp_path / "program")
+    check(*compiler, PROGRAMS / "static_tls.c", "-shared", "-DSIZE=8", "-o", tmp_path / "library.so")
+    loader = [root / "lib64/ld-linux-x86-64.so.2", "--library-path", root / "lib64"]
+    assert check(*loader, tmp_path / "program", tmp_path / "library.so") == "intact\n" * 2

@@ -1,5 +1,6 @@
 /* Scenarios of threads, stacks and forks. */
 #include "scenario.h"
+#include <limits.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <ucontext.h>
@@ -13,6 +14,17 @@ static void add_some(void) {
 
 static void crowd(void) {
     in_threads(add_some, 6);
+}
+
+static void add_on_each_device(void) {
+    for (int turn = 0; turn < 4; turn++) {
+        device = turn % 2;
+        add();
+    }
+}
+
+static void two_devices(void) {
+    in_threads(add_on_each_device, 2);
 }
 
 static void await_child(pid_t child) {
@@ -202,6 +214,7 @@ static void stall(void) {
 }
 #endif
 
-MAIN(SCENARIO(crowd), SCENARIO(small_stack), SCENARIO(coroutine), SCENARIO(short_threads), SCENARIO(key_destructor),
-     SCENARIO(cancelled), SCENARIO(end_main_thread), SCENARIO(fork_and_add), SCENARIO(fork_under_load),
-     SCENARIO(idle_children), SCENARIO(leave_a_thread_in_its_hook), SCENARIO(exit_during_hooks), SCENARIO(stall))
+MAIN(SCENARIO(crowd), SCENARIO(two_devices), SCENARIO(small_stack), SCENARIO(coroutine), SCENARIO(short_threads),
+     SCENARIO(key_destructor), SCENARIO(cancelled), SCENARIO(end_main_thread), SCENARIO(fork_and_add),
+     SCENARIO(fork_under_load), SCENARIO(idle_children), SCENARIO(leave_a_thread_in_its_hook),
+     SCENARIO(exit_during_hooks), SCENARIO(stall))

@@ -12,6 +12,8 @@
 
 enum { LENGTH = 256, BYTES = 4 * LENGTH };
 
+static __thread int device;
+
 static inline void require(int holds, const char *text) {
     if (!holds) {
         fprintf(stderr, "failed: %s\n", text);
@@ -35,7 +37,7 @@ static inline void await_mark(const char *name) {
 static hipFunction_t kernel;
 
 static inline void select_device(void) {
-    SUCCEEDS(hipSetDevice(0));
+    SUCCEEDS(hipSetDevice(device));
 }
 
 static inline void load_kernel(void) {
@@ -71,7 +73,7 @@ static aclrtBinHandle binary;
 static aclrtFuncHandle kernel;
 
 static inline void select_device(void) {
-    SUCCEEDS(aclrtSetDevice(0));
+    SUCCEEDS(aclrtSetDevice(device));
 }
 
 static inline void load_kernel(void) {
