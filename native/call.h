@@ -132,5 +132,5 @@ handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_argument
 handler on_attributed_launch, on_arguments_reset, on_arguments_destroy;
 handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change, on_graph_release;
 handler on_allocate, on_allocation_node, on_free, on_address_range, on_upload;
-handler on_register_memory, on_unregister_memory, on_choose_device, on_freeing_reset;
+handler on_register_memory, on_unregister_memory, on_create_stream, on_freeing_reset;
 handler on_device_change, on_enable_peer, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;

@@ -20,12 +20,13 @@ word on_device_change(struct thread *thread, struct call *call) {
     return forward(thread, call);
 }
 
-atomic_bool several_hip_devices;
+_Atomic uint64_t hip_devices_with_streams;
 
-word on_choose_device(struct thread *thread, struct call *call) {
-    if ((int)call->unread[0] != 0) // every thread starts on device 0
-        several_hip_devices = true;
-    return on_device_change(thread, call);
+word on_create_stream(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) == 0)
+        hip_devices_with_streams |= device_bit(current_device(thread, HIP));
+    return result;
 }
 
 int device_of_hip_stream(const void *stream, int current) {

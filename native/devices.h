@@ -12,8 +12,17 @@ static inline int current_device(struct thread *thread, enum runtime runtime) {
     return thread->device[runtime] != DEVICE_UNKNOWN ? thread->device[runtime] : ask_for_device(thread, runtime);
 }
 
-// A HIP kernel runs on its stream's device, which need not be the current one once this is set.
-extern atomic_bool several_hip_devices;
+extern _Atomic uint64_t hip_devices_with_streams;
+
+static inline uint64_t device_bit(int device) {
+    return UINT64_C(1) << (device & 63);
+}
+
+// A HIP kernel runs on its stream's device. Asking for that takes locks, so it is done only where it may differ.
+static inline bool has_hip_streams_elsewhere(int current) {
+    return hip_devices_with_streams & ~device_bit(current);
+}
+
 int device_of_hip_stream(const void *stream, int current);
 
 // Once the runtime has started.

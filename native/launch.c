@@ -157,7 +157,7 @@ void launch_begin(struct thread *thread, struct call *call, struct launch *launc
     if (!agent_ready(thread))
         return;
     int current = current_device(thread, call->entry->runtime);
-    if (several_hip_devices && call->entry->runtime == HIP) {
+    if (call->entry->runtime == HIP && has_hip_streams_elsewhere(current)) {
         thread->device[HIP] = device_of_hip_stream(call->stream, current);
         record_and_enter(thread, call, launch);
         thread->device[HIP] = current;

@@ -97,7 +97,7 @@ word on_allocate(struct thread *thread, struct call *call) {
         void *address = call->out ? *call->out : call->data;
         allocation->address = (word)address;
         allocation->size = address ? allocated_size(thread, call, address) : 0;
-        if (several_hip_devices && allocation->runtime == HIP && call->stream)
+        if (allocation->runtime == HIP && call->stream && has_hip_streams_elsewhere(current_device(thread, HIP)))
             allocation->device = (int16_t)device_of_hip_stream(call->stream, DEVICE_UNKNOWN);
         record(thread, allocation);
         visit.device = allocation->device;
