@@ -222,7 +222,11 @@ hipError_t hipExtModuleLaunchKernel(hipFunction_t, uint32_t, uint32_t, uint32_t,
                                    nullptr, nullptr, 0));
 {_HIP_WAIT}"""
 
-HIP_COOPERATIVE_LAUNCH = rf"""static void launch_and_wait() {{
+HIP_COOPERATIVE_LAUNCH = rf"""// Older headers lack it.
+extern "C" hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                                       unsigned, unsigned, hipStream_t, void **);
+
+static void launch_and_wait() {{
     void *parameters[] = {{$parameters}};
     CHECK(hipModuleLaunchCooperativeKernel(kernel, $grid, $block, $shared_memory, nullptr, parameters));
 {_HIP_WAIT}"""

@@ -23,7 +23,7 @@ def hip_dumps(tmp_path_factory):
         "grid-3d",
         "no-arguments",
     ]
-    awkward = ["list", "variables", "range", "partial", "module"]
+    awkward = ["list", "variables", "range", "partial", "module", "cooperative"]
     env = tools.on_hip() | {"MODULE": str(tools.saxpy_module())}
     dumps = tools.dump_each(folder, tools.hip_scenarios(*usual), usual, env, *flags)
     return dumps | tools.dump_each(folder, tools.hip_awkward(*awkward), awkward, env, *flags)

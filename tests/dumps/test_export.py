@@ -40,6 +40,11 @@ def test_a_hip_program_builds_and_gives_the_recorded_outputs(hip_dumps, tmp_path
         assert_equal_outputs(product.call("./reproduce", cwd=tmp_path / "a b", env=on_hip()))
 
 
+def test_a_cooperative_launch_builds_with_the_toolkit_at_rocm_path(hip_dumps, tmp_path):
+    export(hip_dumps["cooperative"], "cpp", tmp_path)
+    assert_equal_outputs(make_run(tmp_path, on_hip() | {"ROCM_PATH": str(hip.library("6.3.3").parents[1])}))
+
+
 @pytest.mark.parametrize("name", ["list", "host-input", "table", "simt"])
 def test_a_cann_program_builds_and_gives_the_recorded_outputs(cann_dumps, tmp_path, name):
     export(cann_dumps[name], "cpp", tmp_path)

@@ -99,3 +99,14 @@ def test_diff_names_geometry_scalars_and_missing_buffers(hip_dumps, cann_dumps, 
         ["only A has arg1"],
     )
     assert offline("diff", hip_dumps["table"], cann_dumps["table"]).status == 1
+
+
+def test_a_struct_declared_afterwards_removes_a_false_pointer(hip_dumps, tmp_path):
+    dump = tools.editable_copy(hip_dumps["struct"], tmp_path / "dump")
+    pointers = product.manifest(dump)["pointers"]
+    tools.edit_manifest(dump, pointers=[*pointers, pointers[-1] | {"offset": 24}])
+    header = tools.write(tmp_path / "job.h", "struct Axpy { char tag; const float *x; float *y; float a; int n; };")
+    config = tools.write(tmp_path / "job.toml", f'[[kernel]]\nmatch = "*"\nheader = "{header}"\nargs.0.struct = "Axpy"')
+    assert "arg0+24" in offline("show", dump, "--json").buffers
+    declared = offline("show", dump, "--json", "-c", config).buffers
+    assert [name for name in declared if name.startswith("arg0")] == ["arg0+8", "arg0+16"]

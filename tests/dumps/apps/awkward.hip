@@ -72,6 +72,12 @@ static void range() {
     measure<<<1, 1>>>(text + 77, text + 1000, allocate<long>(2));
 }
 
+static void cooperative() {
+    float *weights = upload(2.0f), *state = upload(1.0f);
+    void *arguments[] = {&weights, &state};
+    CHECK(hipLaunchCooperativeKernel((void *)step, 1, 1, arguments, 0, nullptr));
+}
+
 static void shared_weights() {
     float *weights = allocate<float>(std::atol(std::getenv("WEIGHTS_MIB")) << 18), *state = upload(0.0f);
     fill_ramp(weights, 1);
@@ -93,8 +99,10 @@ template <int WORK_ITEMS> static void from_module() {
 
 int main(int argc, char **argv) {
     std::initializer_list<Scenario> scenarios = {
-        {"list", linked_list},       {"padding", stale_padding},    {"variables", variables},     {"range", range},
-        {"weights", shared_weights}, {"partial", from_module<100>}, {"module", from_module<128>},
+        {"list", linked_list},        {"padding", stale_padding},
+        {"variables", variables},     {"range", range},
+        {"weights", shared_weights},  {"partial", from_module<100>},
+        {"module", from_module<128>}, {"cooperative", cooperative},
     };
     return run_scenarios(argc, argv, scenarios) || hipDeviceSynchronize();
 }
