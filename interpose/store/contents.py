@@ -11,10 +11,9 @@ from pathlib import Path
 
 import xxhash
 
-from interpose.model.memory import CHUNK_SIZE
-
 Read = Callable[[int, int], bytes | bytearray]
 
+_CHUNK_SIZE = 1 << 20  # it stays in the processor's cache from the copy to the write
 # Looking into other processes' dumps costs a file look-up for each, so it is bounded.
 _WORTH_SHARING_BETWEEN_PROCESSES = 64 << 10
 _MOST_FOREIGN_DUMPS = 2000
@@ -90,8 +89,8 @@ class Contents:
         """Read on, writing nothing, for as long as the bytes are those of some stored content."""
         hasher = xxhash.xxh3_128()
         alike: list[Content] = []
-        for offset in range(0, size or 1, CHUNK_SIZE):
-            hasher.update(read(offset, min(CHUNK_SIZE, size - offset)))
+        for offset in range(0, size or 1, _CHUNK_SIZE):
+            hasher.update(read(offset, min(_CHUNK_SIZE, size - offset)))
             alike = self._by_beginning.get((size, hasher.hexdigest()), [])
             if not alike:
                 return None
@@ -126,8 +125,8 @@ class Contents:
 def _write(read: Read, size: int, path: Path) -> list[str]:
     hasher = xxhash.xxh3_128()
     beginnings = []
-    for offset in range(0, size or 1, CHUNK_SIZE):
-        chunk = read(offset, min(CHUNK_SIZE, size - offset))
+    for offset in range(0, size or 1, _CHUNK_SIZE):
+        chunk = read(offset, min(_CHUNK_SIZE, size - offset))
         hasher.update(chunk)
         beginnings.append(hasher.hexdigest())
         # Opened for each chunk: while we wait for the device, the application may close or inherit descriptors.
