@@ -65,12 +65,12 @@ class Dispatcher:
         key = (runtime, kernel.code_hash or kernel.library, kernel.symbol)
         return self._sites.get(key) or self._sites.setdefault(key, Site(self._process, runtime, kernel, target))
 
-    def announce_once(self, site: Site, slots: tuple[Slot, ...]) -> int:
+    def announce_once(self, site: Site, slots: tuple[Slot, ...], *, by_hook: bool = False) -> int:
         """The number under which the run knows the kernel with these slots, which an appended pointer changes."""
         numbers, shape = self._announced.setdefault(site, {}), tuple((slot.offset, slot.kind) for slot in slots)
         if shape not in numbers:
             numbers[shape] = next(self._process.ids) if numbers else site.id
-            site.announce(numbers[shape], slots)
+            site.announce(numbers[shape], slots, by_hook)
         return numbers[shape]
 
     def _plan_graph(self, graph: Graph, runtime: str) -> Plan:

@@ -158,7 +158,7 @@ class LiveLaunch(LaunchReader):
     def as_sent(self, kind: int) -> bytes:
         if self._edits is None:
             return record.encode(self._record, kind)
-        number = self._dispatcher.announce_once(self._running_site, self._edits.slots)
+        number = self._dispatcher.announce_once(self._running_site, self._edits.slots, by_hook=True)
         return record.encode(self._record._replace(kernel=number, arguments=self._edits.block), kind)
 
     def _before_resuming(self) -> None:

@@ -122,7 +122,7 @@ class Site:
             self._slots[key] = fit(slots, end) if any(slot.end > end for slot in slots) else slots
         return self._slots[key]
 
-    def announce(self, number: int, slots: tuple[Slot, ...]) -> None:
+    def announce(self, number: int, slots: tuple[Slot, ...], by_hook: bool) -> None:
         kernel, layout, stored = self.kernel, self.knowledge.tiling_layout, None
         try:
             stored = self.process.folder.store_code(kernel.image) if kernel.image else None
@@ -143,4 +143,5 @@ class Site:
             parameters=[slot.to_json() for slot in slots],
             tiling=layout and layout.to_json(),
             hooks=self._matching,
+            by_hook=by_hook,
         )

@@ -76,7 +76,7 @@ def _unmatched_hooks(processes: Sequence[Process]) -> list[dict[str, Any]]:
 
 def launches_by_kernel(process: Process) -> Counter[StoredKernel]:
     """Kernels that were only captured are there too, with no launch."""
-    launches = Counter(dict.fromkeys(process.kernels.values(), 0))
+    launches = Counter({kernel: 0 for kernel in process.kernels.values() if not kernel.by_hook})
     for number, count in process.counters.items():
         if number in process.graphs:
             for member in process.graphs[number]:

@@ -68,3 +68,4 @@ def test_the_example(either, tmp_path):
     assert result.stdout == either.bare(program).stdout == "gather: 62 of 64 values came from the table\n"
     assert "array([( 5, 100), (40, 103)],\n      dtype=[('position', '<u4'), ('index', '<i4')])" in result.stderr
     assert "2 indices lie outside the table" in result.stderr
+    assert "1 launch of 1 kernel" in result.stderr
