@@ -32,6 +32,7 @@ class Agent:
         rank = job.rank()
         self._lines = Lines("" if rank is None else f"[rank {rank}] ")
         sys.stdout = sys.stderr = self._lines
+        forbid_exit()
         self._hooks = load_hooks(self._config)
         self._run = self._config.output or job.default_folder(start_folder)
         self._code = Code()

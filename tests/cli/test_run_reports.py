@@ -183,19 +183,6 @@ def test_digests_look_past_addresses_in_buffers_and_see_a_changed_input(offline)
     assert (first["name"], first["occurrence"], first["inputs_equal"]) == ("scale", 4, False)
 
 
-@pytest.mark.parametrize("inside", [False, True])
-def test_ranks_under_mpirun_share_one_run(offline, inside):
-    launcher = [tool("mpirun"), "--allow-run-as-root", "--oversubscribe", "-n", "2"]
-    ours = [*INTERPOSE, "run", "--dump", "*", "--rank", "1", "--"]
-    result = call([*(launcher + ours if inside else ours + launcher), *cann_command()], cann.environment("9.2"))
-    assert result.returncode == 0, result.stderr
-    assert result.stderr.count("recorded in") == (2 if inside else 1)
-    report = offline("show", LATEST, "--json")
-    assert [process["rank"] for process in report["processes"]] == [0, 1]
-    assert [dump["rank"] for dump in report["dumps"]] == [1]
-    assert sorted(line[:9] for line in offline("trace", LATEST).splitlines()) == ["[rank 0] ", "[rank 1] "]
-
-
 @pytest.mark.parametrize("runtime", ["hip", "cann"])
 def test_doctor_finds_the_devices_and_starts_the_interpreter(runtime):
     variables = hip.environment("6.3.3", gpus=2) if runtime == "hip" else cann.environment("8.5")

@@ -84,7 +84,8 @@ def test_a_deleted_run_folder(tmp_path):
 
 def test_hooks_that_exit_or_recurse(tmp_path):
     hook = f"""{SUMMING_HOOK}
-import ctypes, multiprocessing, os, sys
+import ctypes, multiprocessing, sys
+from os import _exit
 
 @interpose.on_launch
 def leave(launch):
@@ -93,7 +94,7 @@ def leave(launch):
 @interpose.on_launch
 def leave_at_once(launch):
     yield
-    os._exit(1)
+    _exit(1)
 
 @interpose.on_launch
 def recurse(launch):

@@ -21,6 +21,7 @@ def test_mpirun(tmp_path, inside):
     command = launcher + ours + program if inside else ours + launcher + program
     result = product.call(*command, env=CANN.environment(tmp_path / "log"), cwd=tmp_path)
     assert (result.returncode, result.stdout) == (0, "add is done\n" * 2 * RANKS), result.stderr
+    assert result.stderr.count("recorded in") == (RANKS if inside else 1)
 
     latest = tmp_path / "interpose.out/latest"
     assert len([*latest.parent.iterdir()]) == 2, "one run, and the link to it"
@@ -33,3 +34,5 @@ def test_mpirun(tmp_path, inside):
     trace = [json.loads(line) for line in product.command("trace", latest, "--format", "jsonl").stdout.splitlines()]
     assert sorted(launch["pid"] for launch in trace) == [task["pid"] for task in cann.tasks(tmp_path / "log")]
     assert sorted(launch["rank"] for launch in trace) == sorted([*range(RANKS)] * 2)
+    prefixes = {line[:9] for line in product.command("trace", latest).stdout.splitlines()}
+    assert prefixes == {f"[rank {rank}] " for rank in range(RANKS)}

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from tests.bed import cann, platforms
+from tests.bed import platforms
 from tests.bed.cache import REPOSITORY, check
 from tests.hosts.hosting import CANN, HIP, PROGRAMS, SUM, SUMMING_HOOK, compare
 
@@ -35,17 +35,12 @@ def test_threads_that_are_cancelled_launch_while_ending_or_outlive_main(tmp_path
     threads(tmp_path, "end_main_thread").assert_complete()
 
 
-def test_threads_take_turns_on_two_devices(tmp_path):
-    outcome = threads(
-        tmp_path, "two_devices", extra_hook="interpose.on_launch(lambda it: it.annotate('on', it.device))"
-    )
+@pytest.mark.parametrize("machine", [CANN, HIP])
+def test_threads_wait_and_copy_side_by_side_and_on_two_devices(tmp_path, machine):
+    hook = "interpose.on_launch(lambda launch: launch.annotate('device', launch.device))"
+    outcome = threads(tmp_path, "crowd two_devices", machine, hook, env={"HSA_STANDIN_GPUS": 2})
     outcome.assert_complete()
-    devices = sorted(task["device"] for task in cann.tasks(outcome.folder / "log"))
-    assert sorted(outcome.run.notes["on"]) == devices == [0] * 4 + [1] * 4
-
-
-def test_six_threads_wait_and_copy_on_hip(tmp_path):
-    threads(tmp_path, "crowd", HIP).assert_complete()
+    assert sorted(outcome.run.notes["device"]) == [0] * 64 + [1] * 4
 
 
 def test_a_thousand_short_threads_leave_little_behind(tmp_path):

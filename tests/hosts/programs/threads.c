@@ -206,7 +206,7 @@ static void stall(void) {
 static void stall(void) {
     prepare();
     aclrtFuncHandle spin;
-    SUCCEEDS(aclrtBinaryGetFunctionByEntry(binary, 2, &spin));
+    SUCCEEDS(aclrtBinaryGetFunctionByEntry(binaries[device], 2, &spin));
     void *x = filled(3), *y = filled(0);
     SUCCEEDS(launch_function(spin, x, y, NULL));
     SUCCEEDS(launch(x, y, NULL));

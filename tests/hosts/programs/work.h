@@ -10,7 +10,7 @@
 #define REQUIRE(condition) require(condition, #condition)
 #define SUCCEEDS(call) require((call) == 0, #call)
 
-enum { LENGTH = 256, BYTES = 4 * LENGTH };
+enum { LENGTH = 256, BYTES = 4 * LENGTH, DEVICES = 2 };
 
 static __thread int device;
 
@@ -34,7 +34,7 @@ static inline void await_mark(const char *name) {
 #ifdef __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
 
-static hipFunction_t kernel;
+static hipFunction_t kernels[DEVICES];
 
 static inline void select_device(void) {
     SUCCEEDS(hipSetDevice(device));
@@ -43,7 +43,7 @@ static inline void select_device(void) {
 static inline void load_kernel(void) {
     hipModule_t module;
     SUCCEEDS(hipModuleLoad(&module, getenv("KERNEL")));
-    SUCCEEDS(hipModuleGetFunction(&kernel, module, "saxpy"));
+    SUCCEEDS(hipModuleGetFunction(&kernels[device], module, "saxpy"));
 }
 
 static inline void *upload(const float *values) {
@@ -56,7 +56,7 @@ static inline void *upload(const float *values) {
 /* y += x */
 static inline int launch(void *x, void *y, void *stream) {
     void *parameters[] = {&(int){LENGTH}, &(float){1}, &x, &y};
-    return hipModuleLaunchKernel(kernel, 4, 1, 1, 64, 1, 1, 0, stream, parameters, NULL);
+    return hipModuleLaunchKernel(kernels[device], 4, 1, 1, 64, 1, 1, 0, stream, parameters, NULL);
 }
 
 static inline void download(float *values, void *buffer) {
@@ -69,16 +69,16 @@ static inline void release(void *buffer) {
 #else
 #include "acl/acl.h"
 
-static aclrtBinHandle binary;
-static aclrtFuncHandle kernel;
+static aclrtBinHandle binaries[DEVICES];
+static aclrtFuncHandle kernels[DEVICES];
 
 static inline void select_device(void) {
     SUCCEEDS(aclrtSetDevice(device));
 }
 
 static inline void load_kernel(void) {
-    SUCCEEDS(aclrtBinaryLoadFromFile(getenv("KERNEL"), NULL, &binary));
-    SUCCEEDS(aclrtBinaryGetFunctionByEntry(binary, 0, &kernel));
+    SUCCEEDS(aclrtBinaryLoadFromFile(getenv("KERNEL"), NULL, &binaries[device]));
+    SUCCEEDS(aclrtBinaryGetFunctionByEntry(binaries[device], 0, &kernels[device]));
 }
 
 static inline void *upload(const float *values) {
@@ -96,7 +96,7 @@ static inline int launch_function(aclrtFuncHandle function, void *x, void *y, vo
 
 /* y = x, with the kernel's optional input left out */
 static inline int launch(void *x, void *y, void *stream) {
-    return launch_function(kernel, x, y, stream);
+    return launch_function(kernels[device], x, y, stream);
 }
 
 static inline void download(float *values, void *buffer) {
@@ -110,9 +110,9 @@ static inline void release(void *buffer) {
 #endif
 
 static inline void prepare(void) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once[DEVICES] = {PTHREAD_ONCE_INIT, PTHREAD_ONCE_INIT};
     select_device();
-    pthread_once(&once, load_kernel);
+    pthread_once(&once[device], load_kernel);
 }
 
 static inline void *filled(float value) {
