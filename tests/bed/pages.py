@@ -1,8 +1,8 @@
 """Runs a page of the manual as a reader would, top to bottom, in one folder.
 
-A python, toml or c block whose first line is a comment with a file's name is saved as that file. In a console block, each
-`$` line is run and must print what follows it; a line of `...` stands for any lines. With INTERPOSE_REWRITE_PAGES=1,
-output that no longer fits is written into the page instead.
+A block whose first line is a comment with a file's name is saved as that file. In a console block, each `$` line is
+run and must print what follows it; a line of `...` stands for any lines. With INTERPOSE_REWRITE_PAGES=1, output that
+no longer fits is written into the page instead.
 """
 
 import os
@@ -18,7 +18,8 @@ _FILE_NAME = re.compile(r"(?:#|//) ([\w-]+\.\w+)\n")
 _STEP = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 # Process folders, run folders, addresses, hashes, process ids and times.
 _VARYING = re.compile(
-    r"[\w+-]+-\d+-\d{16}|\d{8}-\d{6}-[0-9a-f]{6}|0x[0-9a-f]{6,}|\+0x[0-9a-f]+|\b[0-9a-f]{16}\b|process \d+|[\d.,]+ [µum]s\b"
+    r"[\w+-]+-\d+-\d{16}|\d{8}-\d{6}-[0-9a-f]{6}|0x[0-9a-f]{6,}|\+0x[0-9a-f]+"
+    r"|\b[0-9a-f]{16}\b|process \d+|[\d.,]+ [µum]s\b"
 )
 
 

@@ -64,7 +64,7 @@ def command(*words, **options):
 
 
 def run(folder, program, *flags, hook=None, config=None, **options):
-    """`interpose run`, into a new run in `folder`. `hook` is the text of a hook file and `config` of a configuration."""
+    """`interpose run`, into a new run in `folder`. `hook` and `config` are the texts of those files."""
     place = Path(tempfile.mkdtemp(dir=folder, prefix="run-"))
     if hook is not None:
         flags += ("--hook", _write(place / "hook.py", f"import interpose\n{textwrap.dedent(hook)}"))
