@@ -1,6 +1,7 @@
 """Dumping one large buffer, beside `dd` on the same disk."""
 
 import json
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -10,13 +11,15 @@ from benchmarks.running import Bench, Cost, build, check_run, expect, kernels, p
 from tests.bed import hip
 
 _SNAPSHOTS = ("before", "after")
+# A virtual machine fills just-freed memory several times as fast, which would favour whoever runs second.
+_SETTLING_SECONDS = 6
 _CONFIG = 'max_buffer = "4 GiB"\n[[hook]]\nuse = "dump"'
 
 
 def dump(bench: Bench) -> Iterator[Figure]:
     mebibytes = bench.scaled(4096)
-    contenders = (partial(_launch, mebibytes, False), partial(_launch, mebibytes, True), partial(_dd, mebibytes))
-    alone, dumped, dd = bench.race(*contenders, most_rounds=2)
+    (alone,) = bench.race(partial(_launch, mebibytes, False), most_rounds=1)
+    dumped, dd = bench.race(partial(_launch, mebibytes, True), partial(_dd, mebibytes), most_rounds=2)
     written = len(_SNAPSHOTS) * mebibytes << 20
     yield Figure("`dd`", written / dd.seconds, "GB/s")
     target = Target(0.6 * written / dd.seconds, "0.6 of `dd`", is_least=True)
@@ -25,6 +28,7 @@ def dump(bench: Bench) -> Iterator[Figure]:
 
 
 def _launch(mebibytes: int, dumped: bool, folder: Path) -> Cost:
+    time.sleep(_SETTLING_SECONDS)
     variables = real_runtime(hip.VERSIONS[-1], runs_kernels=True)
     command = [build("large_buffer", "-lamdhip64"), kernels(), mebibytes]
     cost, output = timed(command, folder, preloaded(folder, variables, _CONFIG) if dumped else variables)
@@ -39,4 +43,5 @@ def _launch(mebibytes: int, dumped: bool, folder: Path) -> Cost:
 
 
 def _dd(mebibytes: int, folder: Path) -> Cost:
+    time.sleep(_SETTLING_SECONDS)
     return timed([tool("dd"), "if=/dev/zero", "of=zeros", "bs=1M", f"count={len(_SNAPSHOTS) * mebibytes}"], folder)[0]

@@ -20,9 +20,11 @@ def start_up(bench: Bench) -> Iterator[Figure]:
 
 def child(bench: Bench) -> Iterator[Figure]:
     def run_true(shim: bool, folder: Path) -> Cost:
-        return timed([tool("true")], folder, preloaded(folder, {}) if shim else {}, runs=bench.scaled(500))[0]
+        return timed([tool("true")], folder, preloaded(folder, {}) if shim else {}, runs=bench.scaled(50))[0]
 
-    alone, with_shim = bench.race(partial(run_true, False), partial(run_true, True))
+    # Many short turns, since the cost of starting a process drifts by more than the shim adds.
+    turns = bench.race(*[partial(run_true, False), partial(run_true, True)] * 10)
+    alone, with_shim = min(turns[::2]), min(turns[1::2])
     yield Figure("Running `true`", alone.seconds, "µs")
     yield Figure("Added by preloading", with_shim.seconds - alone.seconds, "µs", (Target(alone.seconds / 4, "1/4"),))
 
