@@ -2,6 +2,7 @@
 #include "allocations.h"
 #include "graphs.h"
 #include "launch.h"
+#include "log.h"
 
 #include <string.h>
 
@@ -28,11 +29,21 @@ static void copy_parameter(char *to, const void *from, uint32_t size) {
         memcpy(to, from, size);
 }
 
+// Where the launch's record will have its arguments, if they fit there, which saves copying them.
+static char *zeroed_block(struct thread *thread, size_t size) {
+    if (size > LOG_ARGUMENT_LIMIT) {
+        thread->assembled.size = 0;
+        return bytes_extend(&thread->assembled, size) ? thread->assembled.data : NULL;
+    }
+    struct launch_record *record = log_reserve(thread, sizeof *record + log_padded(size));
+    return record ? memset(record + 1, 0, log_padded(size)) : NULL;
+}
+
 // Padding stays zero, whatever the application has in it. `buffer` is used where `params` is null.
 static struct arguments assemble(struct thread *thread, const struct plan *plan, void *const *params,
                                  const char *buffer, size_t buffer_size) {
-    thread->assembled.size = 0;
-    if (!bytes_extend(&thread->assembled, plan->parameters_size + 1))
+    char *block = zeroed_block(thread, plan->parameters_size);
+    if (!block)
         return unknown;
     for (uint32_t i = 0; i < plan->parameter_count; i++) {
         struct parameter parameter = plan->parameters[i];
@@ -40,9 +51,9 @@ static struct arguments assemble(struct thread *thread, const struct plan *plan,
                             : parameter.offset + parameter.size <= buffer_size ? buffer + parameter.offset
                                                                                : NULL;
         if (value)
-            copy_parameter(thread->assembled.data + parameter.offset, value, parameter.size);
+            copy_parameter(block + parameter.offset, value, parameter.size);
     }
-    return (struct arguments){.data = thread->assembled.data, .size = plan->parameters_size};
+    return (struct arguments){.data = block, .size = plan->parameters_size};
 }
 
 static struct arguments from_buffer(struct thread *thread, const struct plan *plan, const void *buffer, size_t size) {

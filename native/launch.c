@@ -25,10 +25,6 @@ static void fill_visit(struct thread *thread, struct call *call, struct visit *v
                             .dfx_index = thread->dfx_index};
 }
 
-static size_t padded(size_t size) {
-    return (size + 7) & ~(size_t)7;
-}
-
 // CANN launches leave out the dimensions that they do not have.
 static void store_dimensions(uint32_t stored[3], struct dim3 given, bool default_to_one) {
     bool absent = default_to_one && !given.y;
@@ -44,7 +40,7 @@ static struct launch_record *write_record(struct thread *thread, const struct ca
     size_t address_size = arguments->flags & LAUNCH_ARGUMENTS_DEVICE ? 8 : 0;
     size_t kept = !arguments->data ? 0 : arguments->size < LOG_ARGUMENT_LIMIT ? arguments->size : LOG_ARGUMENT_LIMIT;
     size_t patch_count = arguments->patch_count < LOG_PATCH_LIMIT ? arguments->patch_count : LOG_PATCH_LIMIT;
-    size_t size = sizeof(struct launch_record) + address_size + padded(kept) + patch_count * sizeof(struct patch);
+    size_t size = sizeof(struct launch_record) + address_size + log_padded(kept) + patch_count * sizeof(struct patch);
     struct launch_record *record = log_reserve(thread, size);
     if (!record)
         return NULL;
@@ -70,12 +66,12 @@ static struct launch_record *write_record(struct thread *thread, const struct ca
     uint64_t *payload = (uint64_t *)(record + 1);
     if (address_size)
         *payload++ = arguments->device_address;
-    if (kept) {
+    if (kept && payload != arguments->data) {
         payload[(kept - 1) / 8] = 0;
         memcpy(payload, arguments->data, kept);
     }
     if (patch_count)
-        memcpy(payload + padded(kept) / 8, arguments->patches, patch_count * sizeof(struct patch));
+        memcpy(payload + log_padded(kept) / 8, arguments->patches, patch_count * sizeof(struct patch));
     return record;
 }
 

@@ -11,6 +11,10 @@ void log_forget(void);
 // Adds a complete record, for Python and for waits.
 struct record *log_append(struct thread *thread, const struct record *record);
 
+static inline size_t log_padded(size_t size) {
+    return (size + 7) & ~(size_t)7;
+}
+
 // Room for a record, or null when out of memory. It stays writable until three more chunks have been filled.
 static inline void *log_reserve(struct thread *thread, size_t size) {
     struct lane *lane = &thread->lane;
