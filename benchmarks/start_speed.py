@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.figures import Figure, Target
 from benchmarks.running import Bench, Cost, build, check_run, preloaded, real_runtime, rocsparse, timed, tool
-from tests.bed import hip
+from tests.bed import hip, product
 
 
 def start_up(bench: Bench) -> Iterator[Figure]:
@@ -19,14 +19,16 @@ def start_up(bench: Bench) -> Iterator[Figure]:
 
 
 def child(bench: Bench) -> Iterator[Figure]:
-    def run_true(shim: bool, folder: Path) -> Cost:
-        return timed([tool("true")], folder, preloaded(folder, {}) if shim else {}, runs=bench.scaled(50))[0]
+    def run_true(preload: str, folder: Path) -> Cost:
+        return timed([tool("true")], folder, {"LD_PRELOAD": preload}, runs=bench.scaled(50))[0]
 
     # Many short turns, since the cost of starting a process drifts by more than the shim adds.
-    turns = bench.race(*[partial(run_true, False), partial(run_true, True)] * 10)
-    alone, with_shim = min(turns[::2]), min(turns[1::2])
-    yield Figure("Running `true`", alone.seconds, "µs")
-    yield Figure("Added by preloading", with_shim.seconds - alone.seconds, "µs", (Target(alone.seconds / 4, "1/4"),))
+    preloads = ["", "libdl.so.2 libpthread.so.0", product.shim()]
+    turns = bench.race(*(partial(run_true, preload) for preload in preloads * 10))
+    alone, needed, shim = (min(turns[first :: len(preloads)]).seconds for first in range(len(preloads)))
+    yield Figure("Running `true`", alone, "µs")
+    yield Figure("Added by preloading", shim - alone, "µs", (Target(alone / 4, "1/4"),))
+    yield Figure("Of which libdl and libpthread", needed - alone, "µs")
 
 
 def _one_launch(version: str, shim: bool, folder: Path) -> Cost:
