@@ -28,10 +28,10 @@ WRONG_INPUT = 2
 TOOL_FAILED = 3
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def parse(words: list[str]) -> argparse.Namespace:
+    # No abbreviations: a flag added later would make one ambiguous, and break the scripts that use it.
     parser = argparse.ArgumentParser(
-        prog="interpose", description="See and change the kernel launches of HIP and CANN programs."
+        prog="interpose", description="See and change the kernel launches of HIP and CANN programs.", allow_abbrev=False
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
@@ -40,7 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module = importlib.import_module(f"interpose.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-    arguments = parser.parse_args(words)
+    return parser.parse_args(words)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(list(sys.argv[1:] if argv is None else argv))
     try:
         status: int = arguments.run(arguments)
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 import zipfile
@@ -11,6 +12,7 @@ import pytest
 
 from interpose.cli.main import main
 from tests.bed import corpus
+from tests.bed.cache import REPOSITORY
 from tests.binaries import samples
 from tests.binaries.samples import MIXED, ascend_file
 
@@ -35,6 +37,15 @@ def test_table(command):
         "target format images kernels size",
         "gfx1030 elf 1 80 1.6 MiB",
     ]
+
+
+def test_the_manuals_python_example(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "librocrand.so").symlink_to(corpus.rocrand())
+    exec(re.search(r"```python\n(.*?)```", (REPOSITORY / "docs/device-code.md").read_text(), re.DOTALL)[1], {})
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == 80
+    assert all("[(0, " in line for line in lines)
 
 
 def test_hip_kernels(command):
