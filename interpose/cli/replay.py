@@ -7,6 +7,7 @@ from pathlib import Path
 
 from interpose.config import Config
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.config.values import parse_seconds, under
 from interpose.errors import InputError
 
 _DIFFERS, _FAULTED = 1, 3
@@ -29,7 +30,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--repeat", type=int, default=1, metavar="N", help="launch N times, and time the launches")
     parser.add_argument(
         "--wait-timeout",
-        type=float,
         default=Config().wait_timeout,
         metavar="SECONDS",
         help="call the kernel hung after this long (default: %(default)g)",
@@ -46,13 +46,15 @@ def run(arguments: argparse.Namespace) -> int:
     from interpose.analysis.replay_session import Plan
     from interpose.store.dump import Dump
 
-    for name in ("rtol", "atol", "wait_timeout"):
+    for name in ("rtol", "atol"):
         if not 0 <= getattr(arguments, name) < math.inf:
-            raise InputError(f"--{name.replace('_', '-')} takes a number of 0 or more")
+            raise InputError(f"--{name} takes a number of 0 or more")
     if arguments.repeat < 1:
         raise InputError("--repeat takes a number of 1 or more")
+    with under("--wait-timeout"):
+        timeout = parse_seconds(arguments.wait_timeout)
     dump = informed(Dump(arguments.dump), from_knowledge_options(arguments))
     edits, tolerance = Edits(dump, arguments.set), Tolerance(arguments.rtol, arguments.atol)
-    report = replay.replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, arguments.wait_timeout))
+    report = replay.replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, timeout))
     print(json.dumps(report, indent=2) if arguments.json else replay.render(report))
     return _FAULTED if report["fault"] else _DIFFERS if report["equal"] is False else 0

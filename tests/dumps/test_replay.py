@@ -190,6 +190,7 @@ def test_wrong_options_are_refused_before_any_launch(hip_dumps, cann_dumps, add_
         (add, "--set", "tiling[2]=1", "0 bytes"),
         (scale, "--repeat", "0", "1 or more"),
         (scale, "--rtol", "nan", "0 or more"),
+        (scale, "--wait-timeout", "0", "above 0"),
     ]:
         outcome = tools.offline("replay", dump, *words)
         assert outcome.refused(reason), (words, outcome)
@@ -225,7 +226,7 @@ def test_a_cann_overrun_from_a_window_still_overruns_and_a_hang_ends(cann_dumps,
     spinning = tools.editable_copy(cann_dumps["plain"], tmp_path / "spin")
     tools.edit_manifest(spinning, kernel="spin_2", name="spin", tiling_key="0x2")
     fault, last_word, hang = replays(
-        on_cann(), dump, (dump, "--set", f"1={(1 << 20) - 4}"), (spinning, "--wait-timeout", 0.05)
+        on_cann(), dump, (dump, "--set", f"1={(1 << 20) - 4}"), (spinning, "--wait-timeout", "50ms")
     )
     assert fault.status == 3
     assert "core exception, most often an access outside a buffer" in fault.report["fault"]
