@@ -14,7 +14,7 @@ from interpose.config.file import CONFIG_VARIABLE, load, verify
 from interpose.config.hook_entries import CHECKS, HookEntry, parse_use
 from interpose.config.kernel_entries import ArgumentEntry, KernelEntry, parse_argument_key
 from interpose.config.settings import SETTINGS
-from interpose.config.values import Value, under
+from interpose.config.values import Value, parse_path, under
 from interpose.errors import InputError
 from interpose.model import dtypes
 from interpose.model.selectors import PARSERS, Selectors, parse_globs
@@ -72,7 +72,7 @@ def from_run_options(options: argparse.Namespace) -> Config:
         if (value := getattr(options, setting.key)) is not None
     }
     if "output" in settings:
-        settings["output"] = Path(os.path.expanduser(options.output)).absolute()
+        settings["output"] = _flag("--output", partial(parse_path, folder=Path.cwd()), options.output)
     hooks = config.hooks + _hooks(options)
     return replace(config, **settings, hooks=hooks, kernels=_with_dtypes(config.kernels, options))
 

@@ -67,7 +67,8 @@ def parse_text(value: object) -> str:
 def parse_path(value: object, folder: Path) -> Path:
     text = parse_text(value)
     # In double quotes, TOML has already turned the \t of "src\tiling.h" into a tab.
-    if re.search(r"[\\\x00-\x1f]|^[A-Za-z]:/", text):
+    # A path from the root may have a backslash: domain users' homes are named like /home/CORP\me.
+    if re.search(r"[\x00-\x1f]|^[A-Za-z]:/|^(?!/).*\\", text):
         raise InputError(f"{text!r} looks like a Windows path; write this machine's path, with forward slashes")
     return folder / os.path.expanduser(text)
 

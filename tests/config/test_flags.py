@@ -54,6 +54,14 @@ def test_flags_add_hooks_and_override_settings(tmp_path):
         verify(config)
 
 
+def test_a_backslash_in_the_working_directory_reaches_the_application(tmp_path, monkeypatch):
+    home = tmp_path / "CORP\\me"
+    home.mkdir()
+    monkeypatch.chdir(home)
+    received = Config.from_json(from_run_options(parsed("-o out --hook my.py")).to_json())
+    assert (received.output, received.hooks[0].use) == (home / "out", str(home / "my.py"))
+
+
 def test_dtype_overrides_the_file_and_reaches_other_kernels():
     line = "-c hooks.toml --dtype x=bf16 --dtype other=half --dtype 2=float"
     own, rest = from_knowledge_options(parsed(line, add_knowledge_options))
@@ -72,6 +80,7 @@ def test_dtype_overrides_the_file_and_reaches_other_kernels():
         ("--dump a --when 'a ='", "--when: write '=='"),
         ("--dump ''", "--dump: expected a glob"),
         ("--hook hooks/mine", "not a .py file"),
+        (r"-o 'runs\first'", "--output: .* Windows path"),
         ("--max-size lots", "--max-size: expected a size"),
         ("--keep-last 0", "at least 1"),
         ("--dtype half", "ARG=TYPE"),
