@@ -1,5 +1,6 @@
 """A run's summary as lines of text."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -10,14 +11,14 @@ from interpose.text import counted, printable
 
 _BRIEF_ROWS = 5
 _FULL_ROWS = 100
-FRAMES_SHOWN = 5
+_FRAMES_SHOWN = 5
 
 
 def render(report: dict[str, Any], *, brief: bool = False) -> list[str]:
     """The brief form follows an application's own output, so it keeps to a few lines of each kind, and only
     counts the findings and warnings that were printed as they came."""
     limit = _BRIEF_ROWS if brief else _FULL_ROWS
-    rest = f"interpose show {'' if brief else '--json '}{shortest(report['path'])}"
+    rest = f"interpose show {'' if brief else '--json '}{shlex.quote(shortest(report['path']))}"
 
     def some(rows: Sequence[list[str]], noun: str) -> Iterator[str]:
         for row in rows[:limit]:
@@ -111,4 +112,4 @@ def _finding(finding: dict[str, Any]) -> list[str]:
     index, name = finding["launch"], finding["name"]
     subject = None if index is None else f"launch #{index} of {name}" if name else f"graph launch #{index}"
     text = ": ".join(filter(None, [finding["hook"], subject, finding["message"]]))
-    return [*_paragraph(rank + text), *(f"  from {place}" for place in telling(finding["stack"], FRAMES_SHOWN))]
+    return [*_paragraph(rank + text), *(f"  from {place}" for place in telling(finding["stack"], _FRAMES_SHOWN))]

@@ -131,6 +131,12 @@ def test_the_summary_explains_bad_input_once(offline):
     assert "hook print: selects a rank that no process here had" in on_cann("--print '*' --rank 5").stderr
 
 
+def test_the_summarys_command_can_be_pasted(offline):
+    Path("hook.py").write_text("import interpose\ninterpose.on_launch(lambda launch: 1 / 0)")
+    pasted = on_cann("--hook hook.py -o 'my run (2)'").stderr.partition("to list again: interpose ")[2]
+    assert "recorded in my run (2)" in offline(*shlex.split(pasted))
+
+
 def test_the_summary_says_why_it_saw_no_launch():
     idle = call([*INTERPOSE, "run", "true"], {})
     assert "no launch was seen, and no call to HIP or CANN. Likely causes:" in idle.stderr and not os.listdir()
