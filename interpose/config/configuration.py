@@ -1,4 +1,4 @@
-"""The whole configuration, and its JSON form, which `run` hands to the application and stores with the run."""
+"""The whole configuration, and its JSON form, which `run` hands to the application."""
 
 import json
 from dataclasses import dataclass, field

@@ -34,7 +34,6 @@ class StoredKernel:
         self.problem: str | None = event.get("problem")
         self.tiling_key = int(event["tiling_key"], 16) if event.get("tiling_key") else None
         self.by_hook = bool(event.get("by_hook"))
-        self.hooks: list[int] = event.get("hooks") or []
 
     @cached_property
     def names(self) -> tuple[str, ...]:
