@@ -4,6 +4,7 @@
 #include "devices.h"
 #include "graphs.h"
 #include "routes.h"
+#include "stack.h"
 #include "worker.h"
 
 struct pitched_pointer {
@@ -22,6 +23,9 @@ enum { CANN_HOST_TO_DEVICE = 1 };
 // On the worker, since a failure would become the application's last error. These questions wait for nothing.
 static bool ask_hip(struct thread *thread, void *function, word first, word second, word third) {
     const uint64_t a_year = UINT64_C(365) * 24 * 3600 * 1000000000;
+    // No visit to Python need have come first, and hiring a worker inside the loader would deadlock.
+    if (!thread->worker)
+        thread->in_loader = called_by_loader(thread);
     struct errand errand = {function, {first, second, third}, HIP, current_device(thread, HIP), a_year, 0};
     return function && run_errand(&errand) && status_of(errand.result) == 0;
 }
@@ -66,6 +70,16 @@ static python_object *call_hooks(struct thread *thread, python_object *function,
     return function ? agent_visit_rarely(thread, function, visit, NULL) : NULL;
 }
 
+// CANN keeps one for the thread and one for its context. HIP's function takes no level.
+static void clear_last_error(enum runtime runtime) {
+    enum { THREAD_LEVEL, CONTEXT_LEVEL };
+    __auto_type take = runtime == HIP ? RUNTIME_FUNCTION(hipGetLastError) : RUNTIME_FUNCTION(rtGetLastError);
+    if (take)
+        take(THREAD_LEVEL, 0, 0, 0, 0, 0);
+    if (take && runtime == CANN)
+        take(CONTEXT_LEVEL, 0, 0, 0, 0, 0);
+}
+
 // Guard zones must not be the reason that an allocation fails.
 static word allocate_with_guards(struct thread *thread, struct call *call, uint32_t *guard) {
     call->size += 2 * (uint64_t)*guard;
@@ -74,9 +88,7 @@ static word allocate_with_guards(struct thread *thread, struct call *call, uint3
     if (status_of(result) == 0 || !*guard)
         return result;
     *guard = 0;
-    __auto_type clear_error = call->entry->runtime == HIP ? RUNTIME_FUNCTION(hipGetLastError) : NULL;
-    if (clear_error)
-        clear_error(0, 0, 0, 0, 0, 0);
+    clear_last_error(call->entry->runtime);
     return forward(thread, call);
 }
 

@@ -172,9 +172,12 @@ def test_correct_cann_programs_give_no_finding(tmp_path, layout):
 
 
 def test_a_guard_that_does_not_fit_is_left_out(tmp_path):
-    script = "import sys, devices; print(devices.Cann(sys.argv[1]).allocate(1 << 28) > 0)"
+    script = """import ctypes, sys, devices
+address = devices.Cann(sys.argv[1]).allocate(1 << 28)
+print(address > 0, *map(ctypes.CDLL('libruntime.so').rtPeekAtLastError, (0, 1)))"""
     python, _, _, _, code = planted.command("cann")
     variables = planted.environment("cann") | {"NPU_MEMORY_GIB": "1", "PYTHONPATH": str(planted.HERE)}
     config = '[[hook]]\nuse = "bounds"\noptions = { guard = "512M" }'
     result = product.run(tmp_path, [python, "-Bc", script, code], config=config, env=variables)
-    assert result.stdout == "True\n" and "allocations that bounds could not guard (aclrtMalloc): 1" in result.stderr
+    assert result.stdout == "True 0 0\n", "the failed attempt leaves no last error"
+    assert "allocations that bounds could not guard (aclrtMalloc): 1" in result.stderr

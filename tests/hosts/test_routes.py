@@ -43,6 +43,14 @@ def test_a_plugin_launches_while_it_is_opened_and_closed(tmp_path, machine):
     assert "not while the application opens or closes a library" in message
 
 
+@pytest.mark.parametrize(("scenario", "sums"), [("pin_in_a_new_threads_constructor", 0), ("pin_after_opening", 1)])
+def test_host_memory_is_registered_while_and_after_a_plugin_is_opened(tmp_path, scenario, sums):
+    env = {"SECOND_PLUGIN": shutil.copy(HIP.program("plugin", "-shared"), tmp_path)}
+    hook = SUMMING_HOOK.replace('"saxpy"]', '"saxpy"], skip=1')
+    outcome = loading(tmp_path, f"open_local use {scenario}", HIP, env, hook=hook)
+    assert (outcome.sums, outcome.run.stderr) == ([SUM] * sums, "")
+
+
 def test_python_starts_in_the_constructor_of_a_plugin_that_is_then_closed(tmp_path):
     hook = "import numpy; interpose.on_launch(lambda launch: launch.annotate('blocks', int(numpy.prod(launch.grid))))"
     env = {"CONSTRUCTOR_LAUNCHES": 1, "DESTRUCTOR_LAUNCHES": 1}

@@ -65,6 +65,20 @@ static void open_and_close_second(void) {
     unsetenv("DESTRUCTOR_LAUNCHES");
 }
 
+static void open_second(void) {
+    REQUIRE(dlopen(getenv("SECOND_PLUGIN"), RTLD_NOW) != NULL);
+}
+
+static void pin_in_a_new_threads_constructor(void) {
+    setenv("CONSTRUCTOR_PINS", "1", 1);
+    join(start_thread(open_second, 0));
+}
+
+static void pin_after_opening(void) {
+    open_second();
+    call_function(dlsym(plugin, "plugin_add_to_pinned"));
+}
+
 static void *first_plugin_add;
 
 static void use_and_mark(void) {
@@ -79,7 +93,7 @@ static void construct_during_a_hook(void) {
     pthread_t other = start_thread(use_and_mark, 0);
     await_mark("hooked");
     setenv("CONSTRUCTOR_LAUNCHES", "40", 1);
-    REQUIRE(dlopen(getenv("SECOND_PLUGIN"), RTLD_NOW) != NULL);
+    open_second();
     join(other);
 }
 
@@ -91,6 +105,8 @@ int main(int, char **names) {
                                                         SCENARIO(use),
                                                         SCENARIO(close_plugin),
                                                         SCENARIO(open_and_close_second),
+                                                        SCENARIO(pin_in_a_new_threads_constructor),
+                                                        SCENARIO(pin_after_opening),
                                                         SCENARIO(probe),
                                                         SCENARIO(ask_from_plugin),
                                                         SCENARIO(construct_during_a_hook),

@@ -17,6 +17,28 @@ int plugin_opens(const char *name) {
     return library != NULL;
 }
 
+#ifdef __HIP_PLATFORM_AMD__
+static _Alignas(4096) float pinned[LENGTH];
+
+static void pin(void) {
+    SUCCEEDS(hipHostRegister(pinned, BYTES, 0));
+}
+
+void plugin_add_to_pinned(void) {
+    pin();
+    void *on_device;
+    SUCCEEDS(hipHostGetDevicePointer(&on_device, pinned, 0));
+    SUCCEEDS(launch(filled(3), on_device, NULL));
+    SUCCEEDS(hipDeviceSynchronize());
+    REQUIRE(pinned[0] == 3);
+}
+
+__attribute__((constructor)) static void pin_if_asked(void) {
+    if (getenv("CONSTRUCTOR_PINS"))
+        pin();
+}
+#endif
+
 static void add_as_often_as(const char *variable) {
     for (int left = atoi(getenv(variable) ?: "0"); left--;)
         add();
