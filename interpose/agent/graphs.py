@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -40,7 +41,7 @@ class Graph:
 
     @property
     def members(self) -> list[Member]:
-        return _members(content for node, content in self.nodes.items() if node not in self.disabled)
+        return _members(content for node, content in self.nodes.copy().items() if node not in self.disabled)
 
 
 def _members(contents: Iterable[Member | Graph]) -> list[Member]:
@@ -53,7 +54,7 @@ class Graphs:
         self._graphs: dict[int, Graph] = {}
         self._owners: dict[object, int] = {}  # by node: HIP changes one without naming its graph
         self._captures: dict[int, int] = {}  # stream: graph
-        self._leasing: list[Member] = []
+        self._leasing: set[Member] = set()
         # CANN updates a graph's kernels by the group that they were captured in.
         self._open_groups: dict[int, list[tuple[int, object]]] = {}  # by stream
         self._groups: dict[int, list[tuple[int, object]]] = {}
@@ -71,9 +72,9 @@ class Graphs:
         launch._record = launch._record._replace(task=task, task_stream=task_stream)
         state = (edits, launch._known_sizes, launch._scratch, launch._leases)
         member = Member(launch._running_site, launch.as_sent(record.LAUNCHED), call, *state)
-        if member.leases:
-            self._leasing.append(member)
         self._put(*self._place_of(launch, call), member)
+        if member.leases:  # only now, or another thread could find it in no graph and free them
+            self._leasing.add(member)
 
     def _place_of(self, launch: LiveLaunch, call: Call) -> tuple[int, object]:
         if launch.call.startswith("hipGraph"):
@@ -196,8 +197,10 @@ class Graphs:
         self._free_unused()
 
     def _free_unused(self) -> None:
-        if self._leasing:
-            used = set(_members(each for graph in list(self._graphs.values()) for each in graph.nodes.values()))
-            unused = [member for member in self._leasing if member not in used]
-            self._leasing = [member for member in self._leasing if member in used]
-            free(lease for member in unused for lease in member.leases)
+        """Other threads change their own graphs meanwhile, so it goes through copies."""
+        if leasing := self._leasing.copy():
+            contents = [each for graph in list(self._graphs.values()) for each in list(graph.nodes.values())]
+            for member in leasing.difference(_members(contents)):
+                with suppress(KeyError):  # another thread was quicker
+                    self._leasing.remove(member)
+                    free(member.leases)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from _thread import get_ident
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
 from interpose.errors import Unavailable
 from interpose.runtimes.device import Device
+from interpose.runtimes.shim import PER_THREAD_STREAM
 
 _MOST_IDLE = 8
 _PADDING = 64  # Ascend kernels move whole blocks
@@ -24,7 +26,7 @@ class Scratch:
 
     def __init__(self) -> None:
         self._idle: list[Lease] = []
-        self._busy: dict[tuple[Device, int], list[Lease]] = {}
+        self._busy: dict[object, list[Lease]] = {}
 
     def take(self, device: Device, size: int) -> Lease:
         for lease in list(self._idle):
@@ -41,13 +43,13 @@ class Scratch:
     def hold(self, leases: Iterable[Lease], stream: int) -> None:
         """Keep them until the stream has been waited for."""
         for lease in leases:
-            self._busy.setdefault((lease.device, stream), []).append(lease)
+            self._busy.setdefault(_queue(lease.device, stream), []).append(lease)
 
     def is_holding(self, device: Device, stream: int) -> bool:
-        return (device, stream) in self._busy
+        return _queue(device, stream) in self._busy
 
     def take_held(self, device: Device, stream: int) -> list[Lease]:
-        return self._busy.pop((device, stream), [])
+        return self._busy.pop(_queue(device, stream), [])
 
     def free_idle(self) -> None:
         self._free_down_to(0)
@@ -55,6 +57,10 @@ class Scratch:
     def _free_down_to(self, count: int) -> None:
         while len(self._idle) > count:
             free([self._idle.pop(0)])
+
+
+def _queue(device: Device, stream: int) -> object:
+    return device, stream, get_ident() if stream == PER_THREAD_STREAM else None
 
 
 def free(leases: Iterable[Lease]) -> None:

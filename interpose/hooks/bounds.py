@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -40,14 +41,12 @@ class _Zone(NamedTuple):
         memory.write(self.address, self.pattern)
 
     def damage(self, memory: Memory, runtime: str) -> str | None:
-        """Says what has changed, and repairs it, so that nobody else is blamed."""
         found, pattern = memory.read(self.address, self.allocation.guard), self.pattern
         if self.is_after and runtime == "cann":  # Ascend kernels move whole blocks, and the runtime rounds sizes up
             slack = -self.allocation.size % _ASCEND_BLOCK
             found[:slack] = pattern[:slack]
         if found == pattern:
             return None
-        self.restore(memory)
         difference = (int.from_bytes(found, "big") ^ int.from_bytes(pattern, "big")).to_bytes(len(found), "big")
         reach = len(difference.rstrip(b"\0") if self.is_after else difference.lstrip(b"\0"))
         changed = len(difference) - difference.count(0)
@@ -64,6 +63,7 @@ class Bounds:
             raise interpose.InputError(f"option guard is a multiple of 4 KiB up to 1 GiB, not {options['guard']!r}")
         self._check = Check("bounds", options, self._examine)
         self._sites: dict[int, str] = {}  # by serial: where each allocation whose zones are filled was made
+        self._repairing = threading.Lock()  # holds up a free, after which a zone may be the application's memory
 
     def on_allocate(self, call: interpose.AllocationCall) -> Iterator[None]:
         # Large allocations start on a huge page, and have to stay there.
@@ -86,7 +86,8 @@ class Bounds:
             with suppress(interpose.Unavailable):
                 for _, text in self._damages(call.memory, call.runtime, call.allocation):
                     call.report(f"something unchecked wrote {text}")
-            self._sites.pop(call.allocation.serial, None)
+            with self._repairing:
+                self._sites.pop(call.allocation.serial, None)
 
     def _examine(
         self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch
@@ -107,11 +108,15 @@ class Bounds:
         return bool(allocation.guard) and allocation.serial in self._sites
 
     def _damages(self, memory: Memory, runtime: str, allocation: interpose.Allocation) -> list[tuple[bool, str]]:
+        """Says what has changed, and repairs it, so that nobody else is blamed."""
         found = []
         for zone in _zones(allocation) if self._is_guarded(allocation) else ():
             with suppress(interpose.InputError):  # another thread has freed it
-                if (text := zone.damage(memory, runtime)) and (site := self._sites.get(allocation.serial)):
-                    found.append((zone.is_after, f"{text}; allocated at {site}"))
+                text = zone.damage(memory, runtime)
+                with self._repairing:
+                    if text and (site := self._sites.get(allocation.serial)):
+                        zone.restore(memory)
+                        found.append((zone.is_after, f"{text}; allocated at {site}"))
         return found
 
 
