@@ -232,3 +232,14 @@ def test_generated_stubs(either, variant, leading, soc):
     blocks = [5, 3] if "paired" in variant else [8]
     assert result.notes["written"] == [struct.pack("<3Q", count, 0, 0).hex() for count in blocks]
     assert [task["block_offset"] for task in either.tasks] == [0, 5][: len(blocks)]
+
+
+@pytest.mark.parametrize("count", [1023, 1025])
+def test_no_host_input_is_lost_from_a_launch_that_has_more_than_the_log_keeps(npu, count):
+    inputs = [(8 * slot, 8 * count) for slot in range(count)]
+    blocks = json.dumps([{"size": 8 * count + 8, "inputs": inputs}])
+    kernel = cann.kernel_file(None, Kernel("other", 0))
+    result = npu.preload(cann.python_program(kernel, "blocks", blocks), hook=APPEND_CONSTANT)
+    [task], is_changed = npu.tasks, count < 1024
+    assert cann.words(task)[:count] == [task["address"] + 8 * (count + is_changed)] * count
+    assert ("host inputs, so it cannot be changed" in result.stderr) != is_changed

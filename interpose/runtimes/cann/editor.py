@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from interpose.binaries import Image, KernelCode
 from interpose.errors import Refused
-from interpose.model.record import HAS_TILING, ArgumentBlock
+from interpose.model.record import HAS_TILING, PATCH_LIMIT, ArgumentBlock
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.adapter import Editor, Edits, Replacement, appended_slot, only_candidate
 from interpose.runtimes.cann import expansion
@@ -176,6 +176,8 @@ class CannEditor(Editor):
     def _check_editable(self) -> None:
         if self.entry.variety == Passing.OPAQUE or not self.context.original.data:
             raise Refused(f"the arguments of this {self.entry.name} are not known, so it cannot be changed")
+        if len(self.context.original.patches) >= PATCH_LIMIT:  # the record may have left some out
+            raise Refused(f"this launch has {PATCH_LIMIT:,} or more host inputs, so it cannot be changed")
         if self.entry.variety == Passing.HANDLE and self.context.code is None:
             raise Refused("the kernel could not be read, so the layout of its argument handle is not known")
         if self.entry.name == "rtLaunchKernelExByFuncHandle" and self.call.count:
