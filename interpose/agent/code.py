@@ -166,9 +166,8 @@ def _by_key(process: Process, loaded: Loaded, image: Image, key: int) -> KernelC
     keys = sorted(kernel.tiling_key or 0 for kernel in image.kernels)
     shown = ", ".join(map(str, keys[:_KEYS_SHOWN])) + f" and {len(keys) - _KEYS_SHOWN} more" * (len(keys) > _KEYS_SHOWN)
     name = f" ({image.kernels[0].name})" if keys else ""
-    problem = f"{loaded.label}{name} has no kernel for tiling key {key}; its keys are {shown or 'none'}"
-    process.journal.warn(problem)
-    raise InputError(problem)
+    process.journal.warn(f"{loaded.label}{name} has no kernel for tiling key {key}; its keys are {shown or 'none'}")
+    raise InputError("its binary has no such kernel")
 
 
 def _library(process: Process, native: NativeBinary) -> str | None:

@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.bed import cann
+from tests.bed import cann, product
 
 
 @pytest.mark.parametrize("call", ["rtKernelLaunchWithHandleV2", "aclrtLaunchKernelWithHostArgs"])
 def test_a_missing_tiling_key(either, call):
-    result = either.run([cann.scenarios(), cann.add_kernel(), call, "key=7"], status=1)
-    assert "(add_custom) has no kernel for tiling key 7; its keys are 0, 1, 2\n" in result.stderr
+    result = either.run([cann.scenarios(), cann.add_kernel(), call, "key=7"], "--dump", "*", status=1)
+    for text in (result.stderr, product.command("show", result.folder).stdout):
+        assert text.count("(add_custom) has no kernel for tiling key 7; its keys are 0, 1, 2\n") == 1
     assert either.tasks == []
 
 
