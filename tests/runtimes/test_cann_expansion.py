@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from interpose.errors import Refused
-from interpose.runtimes.cann.expansion import MAX_SIZE, HostArguments, Patch, default_offset, expand
+from interpose.runtimes.cann.expansion import MAX_SIZE, HostArguments, Patch, expand
 
 D = 0x1200_0000_0000  # where the runtime puts the argument block
 M = 0x1240_0000_4000
@@ -50,7 +50,7 @@ def test_bytes_that_reach_the_device(given_words, tiling, host_inputs, overflow_
     arguments = HostArguments(words(*given_words), tiling and Patch(*tiling), tuple(Patch(*p) for p in host_inputs))
     expanded, offset = expand(arguments, M, overflow_slot=overflow_slot)
     assert on_device(expanded) == words(*expected)
-    assert offset == 8 * expected.index(M) == default_offset(arguments, overflow_slot=overflow_slot)
+    assert offset == 8 * expected.index(M)
 
 
 def test_unaligned_ends_are_padded():

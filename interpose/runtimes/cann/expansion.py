@@ -31,19 +31,15 @@ class HostArguments:
         return (self.tiling, *self.host_inputs) if self.tiling else self.host_inputs
 
 
-def default_offset(arguments: HostArguments, *, overflow_slot: bool = False) -> int:
-    """The first aligned offset after the parameters, which is where MindStudio's instrumented kernels look.
-
-    One unpatched word after the tiling pointer is the overflow address. It is a parameter only where overflow_slot
-    says so (the 310P); elsewhere the pointer goes in front of it.
-    """
-    return _aligned(_default_cut(arguments, overflow_slot))
-
-
 def expand(
     arguments: HostArguments, pointer: int, offset: int | None = None, *, overflow_slot: bool = False
 ) -> tuple[HostArguments, int]:
-    """The arguments with the pointer inserted, and its offset. Whatever lay at or after that offset moves up."""
+    """The arguments with the pointer inserted, and its offset. Whatever lay at or after that offset moves up.
+
+    The default is the first aligned offset after the parameters, where MindStudio's instrumented kernels look.
+    One unpatched word after the tiling pointer is the overflow address. It is a parameter only where overflow_slot
+    says so (the 310P); elsewhere the pointer goes in front of it.
+    """
     if not 0 < pointer < 1 << 64:
         raise Refused("cannot append a null pointer" if pointer == 0 else f"{pointer:#x} is not a 64-bit address")
     cut = _default_cut(arguments, overflow_slot)
