@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Builds interpose into .venv, after installing what this machine lacks.
 set -euo pipefail
+started_in=$PWD
 cd "$(dirname "$0")"
 
 usage() {
     cat <<END
 usage: ./build.sh                 build into .venv
        ./build.sh demo            run a HIP and a CANN example, and show their traces and dumps
+       ./build.sh demo CMD...     run a command, such as bash, with the stand-in GPU and NPU
        ./build.sh test [ARG...]   run the linters and the tests; the arguments go to pytest
        ./build.sh bench [ARG...]  run the benchmarks
 Set PYTHON to make .venv from another interpreter than python3.
@@ -158,8 +160,8 @@ build)
 demo)
     fill_venv() { install_into_venv . pytest; }
     set_up fill_venv "${DEMO_PACKAGES[@]}"
-    build
-    .venv/bin/python -m tests.bed.demo
+    quietly build
+    .venv/bin/python -m tests.bed.demo "$started_in" "${arguments[@]}"
     ;;
 test)
     fill_venv() {
