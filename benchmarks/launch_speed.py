@@ -15,10 +15,12 @@ _SAME = 1.1  # two runs of one loop differ by up to this
 def record(bench: Bench) -> Iterator[Figure]:
     loop = _loop(bench)
     slow = loop._replace(batches=5, batch_size=bench.scaled(1000))
-    recorded, traced, uftrace, ltrace = _added(bench, loop.recorded, loop.traced, loop.uftrace, slow.ltrace)
+    contenders = loop.recorded, loop.traced, loop.least_recorder, loop.uftrace, slow.ltrace
+    recorded, traced, least, uftrace, ltrace = _added(bench, *contenders)
     real = bench.race(*(loop._replace(batch_size=bench.scaled(2000), hip_version=each).alone for each in hip.VERSIONS))
     yield Figure("ltrace", ltrace, "ns")
     yield Figure("uftrace, with four arguments", uftrace, "ns")
+    yield Figure("The least that a recorder can do", least, "ns")
     for version, cost in zip(hip.VERSIONS, real, strict=True):
         yield Figure(f"A whole launch on HIP {version}", cost.seconds, "ns")
     launch = min(cost.seconds for cost in real)

@@ -89,6 +89,12 @@ class Loop(NamedTuple):
         expect("calls of our hook", _hits(folder), self.launches if hits is None else hits)
         return cost
 
+    def least_recorder(self, folder: Path) -> Cost:
+        recorder = build("least_recorder", "-shared", "-fPIC")
+        cost = self._run([], folder, {**self._variables(), "LD_PRELOAD": str(recorder)})
+        expect("calls of the least recorder", _hits(folder), self.launches)
+        return cost
+
     def uftrace(self, folder: Path, *options: str) -> Cost:
         arguments = f"{_LAUNCH}@arg1,arg2,arg3,arg4"
         cost = self._run([tool("uftrace"), "record", "--force", "--no-event", "-A", arguments, *options], folder)
