@@ -165,7 +165,7 @@ class HipAdapter(Adapter):
 
     def graph_nodes(self, graph: int, device: int) -> list[int]:
         (nodes,) = self._graph_lists(device, "hipGraphGetNodes", graph, 1)
-        sorter = TopologicalSorter[int](dict.fromkeys(nodes, ()))
+        sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(nodes, ()))
         for earlier, later in zip(*self._graph_lists(device, "hipGraphGetEdges", graph, 2), strict=True):
             sorter.add(later, earlier)
         return list(sorter.static_order())
