@@ -38,6 +38,8 @@ class Graph:
     executable: bool = False  # then its nodes go by the handles that they had in its source
     disabled: set[object] = field(default_factory=set)
     plan: Plan | None = None
+    is_whole: bool = False  # its capture has ended
+    may_be_gone: bool = False  # a reset destroys CANN's graphs without naming them
 
     @property
     def members(self) -> list[Member]:
@@ -81,6 +83,8 @@ class Graphs:
             return self._named_place(call)
         if self._updates.get(call.graph):
             return self._updates[call.graph].pop(0)
+        if launch.runtime == "cann" and self[call.graph].may_be_gone:  # so this is a new one with its handle
+            self._destroy(call.graph)
         place = (call.graph, call.handle if launch.runtime == "hip" else object())
         self._captures[launch.stream] = call.graph
         self._open_groups.get(launch.stream, []).append(place)
@@ -138,6 +142,12 @@ class Graphs:
                 captured = self._captures.pop(self._process.shim.stream_of(call), None)
                 if captured is not None and visit.status != 0:
                     self._destroy(captured)
+                elif captured is not None:
+                    self[captured].is_whole = True
+
+    def note_reset(self) -> None:
+        for graph in list(self._graphs.values()):
+            graph.may_be_gone = graph.is_whole
 
     def _changing(self, handle: int) -> Graph:
         graph = self[handle]

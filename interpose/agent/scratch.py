@@ -65,5 +65,6 @@ def _queue(device: Device, stream: int) -> object:
 
 def free(leases: Iterable[Lease]) -> None:
     for lease in leases:
-        with suppress(Unavailable):
-            lease.device.free(lease.address)
+        if not lease.device.was_reset:  # else the address may be the application's by now
+            with suppress(Unavailable):
+                lease.device.free(lease.address)

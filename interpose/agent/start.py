@@ -56,13 +56,17 @@ class Agent:
 
             return call
 
+        def reset(_visit: Visit, _record: None) -> None:
+            dispatcher.graphs.note_reset()
+            process.release_devices()
+
         agent = shim.agent
         agent.plan = guarded("a first launch", dispatcher.plan)
         agent.load = guarded("a load", lambda visit, _: code.load(process, visit))
         agent.unload = guarded("an unload", lambda visit, _: code.unload(visit))
         agent.lookup_failed = guarded("a lookup", lambda visit, _: code.lookup_failed(process, visit))
         agent.graph_change = guarded("a change to a graph", lambda visit, _: dispatcher.graphs.change(visit))
-        agent.reset = guarded("a reset", lambda visit, _: process.release_devices())
+        agent.reset = guarded("a reset", reset)
         agent.exit = guarded("exit", lambda visit, _: self._end(process, soc))
         for event in ("allocate", "free"):
             if hooks := process.hooks[f"on_{event}"]:

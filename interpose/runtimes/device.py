@@ -54,6 +54,7 @@ class Device(ABC):
     def __init__(self, call: Caller, number: int) -> None:
         self.call = call
         self.number = number
+        self.was_reset = False
 
     def check(self, name: str, *arguments: Any) -> None:
         if status := self.call(name, *arguments):

@@ -28,7 +28,7 @@ def test_bounds_does_not_repair_a_zone_that_was_freed_while_it_was_read(tmp_path
 
 
 def test_a_captured_launch_keeps_its_scratch_while_another_graph_is_destroyed():
-    graphs, device = Graphs(Mock()), Mock()
+    graphs, device = Graphs(Mock()), Mock(was_reset=False)
     launch = Mock(_call=Call(graph=1, handle=5), _leases=(Lease(device, 4096, 8),), call="hipLaunchKernel")
     launch._adapter.latest_task.return_value = (0, 0)
     # Placing a node drops its graph's plan, which is where the other thread gets its turn.

@@ -70,6 +70,8 @@ class CannAdapter(Adapter):
         return self._soc
 
     def reset(self) -> None:
+        for device in self._devices.values():
+            device.was_reset = True
         self._retired += [device for device in self._devices.values() if device.stubs]
         self._devices.clear()
 

@@ -48,11 +48,6 @@ class GuestDevice(HipDevice):
         self._here = here
         self._idle_events: list[int] = []
         self.guests: dict[tuple[str, bool], Guest] = {}  # by code hash, and whether it is launched by host symbol
-        self.was_reset = False
-
-    def free(self, address: int) -> None:
-        if not self.was_reset:  # else the address may be the application's by now
-            super().free(address)
 
     def wait(self, stream: int, timeout: float) -> None:
         """An event waits for what a launch would, the null stream's work included. A stream query does not."""
