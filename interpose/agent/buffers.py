@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from itertools import count
+from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.caching import cached_property
 from interpose.config import ArgumentEntry
@@ -19,6 +21,16 @@ if TYPE_CHECKING:
     from interpose.agent.reading import LaunchReader
 
 Shape = tuple[int, ...]
+
+
+class _Facts(NamedTuple):
+    """What is known of the tensor behind a pointer."""
+
+    dtype: str | None
+    dtype_source: str | None
+    size: int | None = None
+    size_source: str = ""
+    shape: Shape | None = None
 
 
 class Buffers:
@@ -40,8 +52,7 @@ class Buffers:
             from interpose.model.layouts import may_hold_address
 
             found = [each for each in found if may_hold_address(slot.layout, start + each[0] - slot.offset)]
-        typed = slot if slot.dtype_source == "configuration" else Slot(0, 0)
-        return tuple(self._buffer(typed, start + offset, address, allocation) for offset, address, allocation in found)
+        return tuple(self._field(slot, start + offset, address, allocation) for offset, address, allocation in found)
 
     def allocation_at(self, address: int, slot: Slot) -> Allocation | None:
         allocation = self._memory.find(address) or self._launch._scratch_at(address)
@@ -57,16 +68,19 @@ class Buffers:
         return known.shape if known else None
 
     def _direct(self, slot: Slot, address: int, allocation: Allocation) -> Buffer:
-        typed = Slot(0, 0) if slot.is_pointer is False and slot.dtype_source != "configuration" else slot
-        given, known, shape = self._given(slot), self._known(slot), self.shape(slot)
-        size, source = (known.size, self._sizes[0]) if known else (None, "")
-        if given.size is not None:
-            size, source = self._launch.evaluate(given.size), "expression"
-        elif given.shape is not None and shape is not None and typed.dtype:
-            size, source = math.prod(shape) * dtypes.item_size(typed.dtype), "shape"
-        elif self._launch._scratch_at(address):
-            size, source = allocation.end - address, "scratch"
-        return self._buffer(typed, slot.offset, address, allocation, size, source, shape)
+        dtype, dtype_source = slot.pointee(0) if slot.is_pointer is False else (slot.dtype, slot.dtype_source)
+        facts = _Facts(dtype, dtype_source)
+        if known := self._known(slot):
+            facts = facts._replace(size=known.size, size_source=self._sizes[0], shape=known.shape)
+        given = replace(self._given(slot), dtype=None)  # the slot has it already, unless it is a typed scalar
+        if self._launch._scratch_at(address):
+            facts = facts._replace(size=allocation.end - address, size_source="scratch")
+        return self._buffer(slot.offset, address, allocation, self._overridden(facts, given))
+
+    def _field(self, slot: Slot, offset: int, address: int, allocation: Allocation) -> Buffer:
+        inside = offset - slot.offset
+        facts = self._overridden(_Facts(*slot.pointee(inside)), self._given(slot, f"+{inside}"))
+        return self._buffer(offset, address, allocation, facts)
 
     def _listed(self, slot: Slot, data: bytes, start: int) -> Iterator[Buffer]:
         """The tensors that a host input points to: a plain array of pointers, or a list with shapes."""
@@ -79,23 +93,30 @@ class Buffers:
                 members = list(tensor_list(data))
         sizes: Sequence[int] = known.members if known and len(known.members) == len(members) else ()
         element = dtypes.item_size(slot.dtype) if slot.dtype else parameter.element_size if parameter else None
+        live = count()  # reports number only the members that lead somewhere
         for position, (offset, address, shape) in enumerate(members):
             size, source = (sizes[position], self._sizes[0]) if sizes else (None, "")
             if size is None and shape is not None and element:
                 size, source = math.prod(shape) * element, "shape"
             if allocation := self._memory.find(address):
-                yield self._buffer(slot, start + offset, address, allocation, size, source, shape)
+                facts = _Facts(slot.dtype, slot.dtype_source, size, source, shape)
+                facts = self._overridden(facts, self._given(slot, f"[{next(live)}]"))
+                yield self._buffer(start + offset, address, allocation, facts)
 
-    def _buffer(
-        self,
-        typed: Slot,
-        offset: int,
-        address: int,
-        allocation: Allocation,
-        size: int | None = None,
-        source: str = "",
-        shape: Shape | None = None,
-    ) -> Buffer:
+    def _overridden(self, facts: _Facts, given: ArgumentEntry) -> _Facts:
+        if given.dtype:
+            facts = facts._replace(dtype=given.dtype, dtype_source="configuration")
+        if given.shape is not None:
+            shape = tuple(self._launch.evaluate(length) for length in given.shape)
+            facts = facts._replace(shape=shape)
+            if facts.dtype:
+                facts = facts._replace(size=math.prod(shape) * dtypes.item_size(facts.dtype), size_source="shape")
+        if given.size is not None:
+            facts = facts._replace(size=self._launch.evaluate(given.size), size_source="expression")
+        return facts
+
+    def _buffer(self, offset: int, address: int, allocation: Allocation, facts: _Facts) -> Buffer:
+        dtype, dtype_source, size, source, shape = facts
         room = allocation.end - address
         if size is not None and not 0 <= size <= room:
             self._launch._warn_once(
@@ -106,12 +127,12 @@ class Buffers:
             size = None
         if size is None:
             size, source = room, "allocation"
-        return Buffer(self._memory, address, size, source, allocation, offset, typed.dtype, typed.dtype_source, shape)
+        return Buffer(self._memory, address, size, source, allocation, offset, dtype, dtype_source, shape)
 
-    def _given(self, slot: Slot) -> ArgumentEntry:
+    def _given(self, slot: Slot, inner: str = "") -> ArgumentEntry:
         visible = [each for each in self._launch._slots if not each.hidden]
         knowledge = self._launch._site.knowledge
-        return knowledge.argument(visible.index(slot), slot.name) if slot in visible else ArgumentEntry()
+        return knowledge.argument(visible.index(slot), slot.name, inner) if slot in visible else ArgumentEntry()
 
     def _known(self, slot: Slot) -> SlotSize | None:
         """The framework's sizes describe the arguments as it passed them."""

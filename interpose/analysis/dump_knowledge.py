@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from interpose.agent.scope import scope
 from interpose.config import ArgumentEntry, KernelEntry
+from interpose.config.kernel_entries import split_argument_key
 from interpose.config.knowledge import Knowledge
 from interpose.errors import InputError
 from interpose.model import dtypes
@@ -27,6 +29,14 @@ from interpose.text import say
 _GIVEN = "configuration"
 
 
+class _Described(NamedTuple):
+    """One table of `args`, and the pointer that it describes."""
+
+    key: str | int
+    given: ArgumentEntry
+    pointer: Pointer | None
+
+
 def informed(dump: Dump, entries: Sequence[KernelEntry], warn: Callable[[str], None] = say) -> DumpFolder:
     folder = folder_of(dump)
     old = folder.manifest
@@ -39,8 +49,9 @@ def informed(dump: Dump, entries: Sequence[KernelEntry], warn: Callable[[str], N
     manifest = replace(old, parameters=list(slots))
     manifest.pointers = [each for pointer in old.pointers if (each := _in_its_slot(pointer, manifest, old))]
     manifest.tiling = _tiling(folder.with_manifest(manifest), knowledge)
-    unused = _type_by_name(manifest, entries)
-    _resize(manifest, knowledge)
+    inner = _inner_entries(manifest, entries)
+    unused = _type_by_name(manifest, inner)
+    _resize(manifest, knowledge, inner)
     _forget_pointers_among_values(manifest)
     for problem in knowledge.problems:
         warn(problem)
@@ -65,6 +76,9 @@ def _in_its_slot(pointer: Pointer, manifest: Manifest, old: Manifest) -> Pointer
         inside = pointer.offset - slot.offset
         if inside + WORD > slot.size or (slot.layout and not may_hold_address(slot.layout, inside)):
             return None
+        dtype, source = slot.pointee(inside)
+        if source == "signature" and pointer.dtype_source != _GIVEN:
+            return replace(pointer, slot=slot.offset, dtype=dtype, dtype_source=source)
     if slot.dtype and slot not in old.parameters and (slot.is_pointer is not False or slot.dtype_source == _GIVEN):
         return replace(pointer, slot=slot.offset, dtype=slot.dtype, dtype_source=slot.dtype_source)
     return replace(pointer, slot=slot.offset)
@@ -83,21 +97,34 @@ def _tiling(dump: DumpFolder, knowledge: Knowledge) -> Tiling | None:
     return Tiling(slot.offset, data, layout) if data else None
 
 
-def _type_by_name(manifest: Manifest, entries: Sequence[KernelEntry]) -> list[str | int]:
+def _inner_entries(manifest: Manifest, entries: Sequence[KernelEntry]) -> list[_Described]:
+    """The keys that name no parameter, latest first, each with the pointer that it names."""
+    pointers = dict(zip(pointer_names(manifest), manifest.pointers, strict=True))
+    labels = dict(zip(manifest.parameters, slot_names(manifest.parameters), strict=True))
+
+    def find(key: str | int) -> Pointer | None:
+        parameter, rest = split_argument_key(key)
+        slot = find_slot(manifest, parameter)
+        name = f"{labels[slot] if slot else parameter}{rest}"
+        return pointers.get(re.sub(r"\+0\b", "", name))  # findings print job+0 for what a dump calls job
+
+    tables = (table for entry in reversed(entries) for table in entry.args.items())
+    return [_Described(key, given, find(key)) for key, given in tables if find_slot(manifest, key) is None]
+
+
+def _type_by_name(manifest: Manifest, inner: Sequence[_Described]) -> list[str | int]:
     """Type the buffers that are no parameter, such as variables and a table's members. Returns the keys left over."""
-    given = {key: table for entry in reversed(entries) for key, table in entry.args.items()}
-    types = {key: table.dtype for key, table in given.items() if find_slot(manifest, key) is None}
-    names = pointer_names(manifest)
-    for pointer, name in zip(manifest.pointers, names, strict=True):
-        if dtype := types.get(name):
-            pointer.dtype, pointer.dtype_source = dtype, _GIVEN
+    for _, given, pointer in inner:
+        if pointer and given.dtype:
+            pointer.dtype, pointer.dtype_source = given.dtype, _GIVEN
+    types = {key: given.dtype for key, given, pointer in inner if pointer is None}
     manifest.buffers = [
         replace(region, dtype=types.get(region.variable or "", region.dtype)) for region in manifest.buffers
     ]
-    return [key for key in types if key not in names and all(region.variable != key for region in manifest.buffers)]
+    return [key for key in types if all(region.variable != key for region in manifest.buffers)]
 
 
-def _resize(manifest: Manifest, knowledge: Knowledge) -> None:
+def _resize(manifest: Manifest, knowledge: Knowledge, inner: Sequence[_Described]) -> None:
     visible = [slot for slot in manifest.parameters if not slot.hidden]
     pointers = {pointer.offset: pointer for pointer in manifest.pointers if pointer.holder is None}
 
@@ -109,14 +136,18 @@ def _resize(manifest: Manifest, knowledge: Knowledge) -> None:
     launch.argument_block, launch._raw = manifest.argument_block, manifest.raw
     launch.args, launch.tiling = Arguments.of(cast(Any, launch), visible), tiling_values(manifest)
     names = scope(cast(Any, launch), knowledge.symbols, shape)
-    tables = [(slot, knowledge.argument(position, slot.name)) for position, slot in enumerate(visible)]
+    tables = [
+        _Described(position, knowledge.argument(position, slot.name), pointers.get(slot.offset))
+        for position, slot in enumerate(visible)
+        if slot.size == WORD and slot.layout is None
+    ]
     # Shapes first, since a size may be worked out from another tensor's.
-    for slot, given in sorted(tables, key=lambda entry: entry[1].shape is None):
-        if slot.size == WORD and slot.layout is None and (pointer := pointers.get(slot.offset)):
+    for key, given, pointer in (*sorted(tables, key=lambda table: table.given.shape is None), *inner):
+        if pointer:
             try:
                 _resize_one(pointer, given, names, manifest.buffers[pointer.buffer].allocation_end - pointer.address)
             except InputError as error:
-                knowledge.problems.append(f"the size of argument {visible.index(slot)} is left as it was: {error}")
+                knowledge.problems.append(f"the size of argument {key} is left as it was: {error}")
 
 
 def _resize_one(pointer: Pointer, given: ArgumentEntry, names: Any, room: int) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from interpose.config.configuration import Config
-from interpose.config.kernel_entries import KernelEntry
+from interpose.config.kernel_entries import KernelEntry, split_argument_key
 from interpose.config.values import Keys, WrongValue, under
 from interpose.errors import InputError
 from interpose.model.sources import read_source
@@ -59,8 +59,9 @@ def _verify_kernel(kernel: KernelEntry) -> None:
             if argument.struct:
                 kernel.struct_layout(argument.struct)
             from_a_flag = argument == type(argument)(dtype=argument.dtype)  # --dtype applies to every kernel
-            if parameters is not None and isinstance(key, str) and key not in names and not from_a_flag:
-                raise InputError(f"the signature has no such parameter{suggestion(key, names)}")
+            name, _ = split_argument_key(key)
+            if parameters is not None and isinstance(name, str) and name not in names and not from_a_flag:
+                raise InputError(f"the signature has no such parameter{suggestion(name, names)}")
 
 
 def _parse_toml(text: str) -> dict[str, Any]:
@@ -80,6 +81,8 @@ def _syntax_error(path: Path, text: str, message: str) -> InputError:
     hint = ""
     if re.search("[\u2018\u2019\u201c\u201d]", line):
         hint = '; use straight quotes (") instead of curly ones'
+    elif re.match(r"[\w.\[]*args\.[\w$]+[+\[]\d", line):
+        hint = '; such a key goes in quotes, as in args."job+8"'
     elif re.search("[\u00a0\u200b\u3000\ufeff\uff01-\uff5e]", lines[number - 1]):
         hint = "; the line has an invisible or full-width character, so type it again in ASCII"
     elif "\\" in line:

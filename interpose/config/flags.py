@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -19,8 +18,6 @@ from interpose.errors import InputError
 from interpose.model import dtypes
 from interpose.model.selectors import PARSERS, Selectors, parse_globs
 from interpose.model.suggestions import suggestion
-
-_ParseKey = Callable[[str], str | int]
 
 # name: (metavar, help)
 _HOOK_FLAGS = {
@@ -80,7 +77,7 @@ def from_run_options(options: argparse.Namespace) -> Config:
 def from_knowledge_options(options: argparse.Namespace) -> tuple[KernelEntry, ...]:
     config = load(options.config) if options.config is not None else Config()
     verify(replace(config, hooks=()))
-    return _with_dtypes(config.kernels, options, _parse_buffer_key)
+    return _with_dtypes(config.kernels, options)
 
 
 def _tagged(name: str, value: str) -> tuple[str, str]:
@@ -135,11 +132,9 @@ def _parse_checks(text: str) -> list[str]:
     return names
 
 
-def _with_dtypes(
-    kernels: tuple[KernelEntry, ...], options: argparse.Namespace, parse_key: _ParseKey = parse_argument_key
-) -> tuple[KernelEntry, ...]:
+def _with_dtypes(kernels: tuple[KernelEntry, ...], options: argparse.Namespace) -> tuple[KernelEntry, ...]:
     """--dtype overrides every entry, and a last entry carries it to the kernels that no other matches."""
-    chosen = dict(_flag("--dtype", partial(_parse_dtype, parse_key), text) for text in options.dtype or ())
+    chosen = dict(_flag("--dtype", _parse_dtype, text) for text in options.dtype or ())
     if not chosen:
         return kernels
 
@@ -150,13 +145,8 @@ def _with_dtypes(
     return tuple(map(overridden, (*kernels, KernelEntry(("*",)))))
 
 
-def _parse_buffer_key(text: str) -> str | int:
-    """A dump also has names for the pointers inside a table or a struct."""
-    return text if re.fullmatch(r"[\w$]+(\[\d+\]|\+\d+)+", text) else parse_argument_key(text)
-
-
-def _parse_dtype(parse_key: _ParseKey, text: str) -> tuple[str | int, str]:
+def _parse_dtype(text: str) -> tuple[str | int, str]:
     argument, equals, dtype = text.partition("=")
     if not equals:
         raise InputError(f"expected ARG=TYPE, such as 0=float16 or x=bf16, not {text!r}")
-    return parse_key(argument.strip()), dtypes.canonical(dtype)
+    return parse_argument_key(argument.strip()), dtypes.canonical(dtype)

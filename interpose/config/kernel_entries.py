@@ -22,6 +22,7 @@ _KEYS = ("match", "signature", "header", "tiling", "args", "symbols")
 _MISPLACED = {**BELONG_AT_THE_TOP, "kernel": "[[kernel]] selects with 'match'"}
 _LAUNCH_NAMES = ("blocks", "grid", "block", "args", "tiling", "tiling_key", "shapes")
 _NAME = re.compile(r"[A-Za-z_$][\w$]*", re.ASCII)
+_INNER_POINTER = re.compile(r"([A-Za-z_$][\w$]*|\d+)((?:\[\d+\]|\+\d+)+)", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -123,12 +124,21 @@ class KernelEntry:
 
 
 def parse_argument_key(text: str) -> str | int:
-    if _NAME.fullmatch(text):
+    """A parameter's name or index, or a pointer inside it as reports print that: job+8, list[2]."""
+    if _NAME.fullmatch(text) or _INNER_POINTER.fullmatch(text):
         return text
     try:
         return parse_integer(text)
     except InputError:
-        raise InputError(f"{text!r} is neither a parameter's name nor an index from 0") from None
+        raise InputError(
+            f"{text!r} is not a parameter's name, an index from 0, NAME+OFFSET or NAME[POSITION]"
+        ) from None
+
+
+def split_argument_key(key: str | int) -> tuple[str | int, str]:
+    """The parameter, and what follows it in the key of an inner pointer."""
+    inner = _INNER_POINTER.fullmatch(str(key))
+    return (parse_argument_key(inner[1]), inner[2]) if inner else (key, "")
 
 
 def _without_unset(**values: object) -> dict[str, Any]:
@@ -153,7 +163,9 @@ def _parse_arguments(value: object) -> dict[str | int, ArgumentEntry]:
     arguments = {}
     for key, table in parse_table(value).items():
         with under(key):
-            arguments[parse_argument_key(key)] = ArgumentEntry.from_table(table)
+            arguments[parse_argument_key(key)] = entry = ArgumentEntry.from_table(table)
+            if entry.struct and split_argument_key(key)[1]:
+                raise InputError("'struct' is the type of a whole parameter, and this key names a pointer inside one")
     return arguments
 
 

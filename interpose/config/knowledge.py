@@ -29,9 +29,10 @@ class Knowledge:
     def tiling_layout(self) -> Layout | None:
         return next((entry.tiling_layout for entry in self._entries if entry.tiling_struct), None)
 
-    def argument(self, position: int, name: str | None) -> ArgumentEntry:
+    def argument(self, position: int, name: str | None, inner: str = "") -> ArgumentEntry:
+        """`inner` picks a pointer inside the argument: "+8" in a struct, "[2]" in a list."""
         merged = ArgumentEntry()
-        for _, given in reversed(self._tables_for(position, name)):
+        for _, given in reversed(self._tables_for(position, name, inner)):
             merged = replace(merged, **{key: value for key, value in vars(given).items() if value is not None})
         return merged
 
@@ -47,8 +48,10 @@ class Knowledge:
             refined[index] = self._with_tiling_role(self._with_argument(refined[index], position), runtime)
         return tuple(refined)
 
-    def _tables_for(self, position: int, name: str | None) -> list[tuple[KernelEntry, ArgumentEntry]]:
+    def _tables_for(self, position: int, name: str | None, inner: str = "") -> list[tuple[KernelEntry, ArgumentEntry]]:
         keys: list[str | int] = [name or f"arg{position}", position]  # as reports print it
+        if inner:
+            keys = [f"{key}{inner}" for key in (*keys, f"arg{position}")]
         return [(entry, entry.args[key]) for entry in self._entries for key in keys if key in entry.args]
 
     def _with_signature(self, slots: Sequence[Slot], declared: Sequence[Declared], runtime: str) -> Sequence[Slot]:

@@ -1,7 +1,7 @@
 """Where a struct keeps its fields, as plain data that a dump can store."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,8 @@ class Field:
     shape: tuple[int, ...] = ()
     is_pointer: bool = False
     bits: tuple[int, int] | None = None  # a bit-field's first bit, counted from offset, and its width
+    pointee: str | None = None  # the dtype of the elements that a pointer leads to
+    points_to_const: bool = False
 
     @property
     def size(self) -> int:
@@ -89,14 +91,32 @@ def size_of(element: str | Layout) -> int:
 
 def may_hold_address(layout: Layout, offset: int) -> bool:
     """Whether the 8 bytes at an offset are one value or raw storage, and not small fields and their padding."""
+    return any(field.is_pointer or field.element in dtypes.ADDRESS_HOLDERS for field in _fields_at(layout, offset))
+
+
+def pointee_at(layout: Layout, offset: int) -> str | None:
+    """The dtype that the pointer at an offset leads to. None also where the members of a union disagree."""
+    pointees = {field.pointee for field in _fields_at(layout, offset) if field.is_pointer}
+    return pointees.pop() if len(pointees) == 1 else None
+
+
+def is_pointer_at(layout: Layout, offset: int) -> bool:
+    """False also where a union may hold a number there."""
+    return {field.is_pointer for field in _fields_at(layout, offset)} == {True}
+
+
+def points_to_const(layout: Layout, offset: int) -> bool:
+    return {field.points_to_const for field in _fields_at(layout, offset)} == {True}
+
+
+def _fields_at(layout: Layout, offset: int) -> Iterator[Field]:
+    """The innermost fields that hold all 8 bytes at an offset. A union can have several."""
     for field in layout.fields:
         if field.offset <= offset and offset + 8 <= field.offset + field.size:
             if isinstance(field.element, Layout):
-                if may_hold_address(field.element, (offset - field.offset) % field.element.size):
-                    return True
-            elif field.is_pointer or field.element in dtypes.ADDRESS_HOLDERS:
-                return True
-    return False
+                yield from _fields_at(field.element, (offset - field.offset) % field.element.size)
+            else:
+                yield field
 
 
 def _value(field: Field, shape: Sequence[int], data: bytes, start: int) -> Any:
@@ -122,6 +142,7 @@ def _value(field: Field, shape: Sequence[int], data: bytes, start: int) -> Any:
 def _field_to_json(field: Field) -> dict[str, Any]:
     element = field.element.to_json() if isinstance(field.element, Layout) else field.element
     extras = {"shape": list(field.shape), "pointer": field.is_pointer, "bits": list(field.bits or ())}
+    extras |= {"pointee": field.pointee, "const": field.points_to_const}
     return {"name": field.name, "offset": field.offset, "type": element} | {
         key: value for key, value in extras.items() if value
     }
@@ -150,7 +171,11 @@ def _field_from_json(stored: object, depth: int) -> Field:
             raise InputError(f"{name} is not a valid bit-field")
         bits = (_whole(listed[0], "bits", 0, 63), _whole(listed[1], "bits", 1, 64))
     offset = _whole(_member(stored, "offset", int), "offset", 0)
-    return Field(name, offset, element, shape, _member(stored, "pointer", bool, default=False), bits)
+    is_pointer, is_const = (_member(stored, key, bool, default=False) for key in ("pointer", "const"))
+    pointee = _member(stored, "pointee", str, default="")
+    return Field(
+        name, offset, element, shape, is_pointer, bits, dtypes.canonical(pointee) if pointee else None, is_const
+    )
 
 
 def _member(stored: object, key: str, *kinds: type, default: object = None) -> Any:

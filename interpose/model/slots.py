@@ -47,6 +47,17 @@ class Slot(NamedTuple):
                 return dtypes.decode_scalar(raw, self.dtype)
         return int.from_bytes(raw, "little") if len(raw) <= WORD else raw
 
+    def pointee(self, offset: int) -> tuple[str | None, str | None]:
+        """The dtype behind the pointer at an offset within a struct, and where that is known from."""
+        if self.dtype_source == "configuration":
+            return self.dtype, self.dtype_source
+        if self.layout is None or self.is_pointer:
+            return None, None
+        from interpose.model.layouts import pointee_at
+
+        dtype = pointee_at(self.layout, offset)
+        return dtype, dtype and "signature"
+
     def to_json(self) -> dict[str, Any]:
         fields = {**self._asdict(), "layout": self.layout and self.layout.to_json()}
         return {key: value for key, value in fields.items() if value is not None}

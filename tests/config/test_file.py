@@ -99,6 +99,10 @@ KERNEL = '[[kernel]]\nmatch = "*"\n'
         (KERNEL + 'tiling = { header = "add_tiling.h", struct = "AddTilling" }', 3, "did you mean 'AddTiling'"),
         (KERNEL + 'signature = "(Thing t)"', 3, "Thing is not declared"),
         (KERNEL + 'signature = "(int *input)"\nargs.inptu.size = 4', 4, "did you mean 'input'"),
+        (KERNEL + 'signature = "(int *job)"\nargs."jbo+8".size = 4', 4, "did you mean 'job'"),
+        (KERNEL + "args.job+8.size = 4", 3, "goes in quotes"),
+        (KERNEL + 'args."job+8".struct = "T"', 3, "whole parameter"),
+        (KERNEL + 'args."job+x".size = 4', 3, "NAME.OFFSET"),
     ],
     ids=lambda value: str(value)[-24:],
 )

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from interpose.errors import InputError
 from interpose.model.declarations import Layout, parse_signature, struct_layout
+from interpose.model.layouts import pointee_at, points_to_const
 from tests.bed.cache import check, tool
 
 COMMON = """
@@ -345,3 +346,17 @@ def test_stored_layouts_are_checked(change):
     assert Layout.from_json({**stored, "fields": [field]}).decode(bytes(8)) == {"a": 0}
     with pytest.raises(InputError, match="stored struct layout"):
         Layout.from_json({**stored, "fields": [field | change]})
+
+
+def test_pointer_fields_know_their_elements(tmp_path):
+    text = """
+    typedef const half *Halves;
+    template <class T> struct Span { T *data; long n; };
+    struct Job { Halves in; Span<double> spans[2]; float *rows[2], **table; void *any; union { int *a; float *b; }; };
+    """
+    layout = struct_layout(write(tmp_path, text), "Job")
+    assert Layout.from_json(layout.to_json()) == layout
+    offsets = range(0, layout.size, 8)
+    expected = ["float16", "float64", None, "float64", None, "float32", "float32", None, None, None]
+    assert [pointee_at(layout, offset) for offset in offsets] == expected
+    assert [offset for offset in offsets if points_to_const(layout, offset)] == [0]

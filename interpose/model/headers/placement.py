@@ -20,14 +20,15 @@ class Type:
     shape: tuple[int, ...] = ()
     is_pointer: bool = False
     pointee: str | None = None
+    points_to_const: bool = False
 
     @staticmethod
     def of(element: str | Layout) -> "Type":
         return Type(element, element.alignment if isinstance(element, Layout) else size_of(element))
 
     @staticmethod
-    def pointer(pointee: str | None) -> "Type":
-        return Type("uint64", 8, is_pointer=True, pointee=pointee)
+    def pointer(pointee: str | None, to_const: bool = False) -> "Type":
+        return Type("uint64", 8, is_pointer=True, pointee=pointee, points_to_const=to_const)
 
     @property
     def size(self) -> int:
@@ -76,4 +77,5 @@ def _fields(member: Member, placed: Any) -> list[Field]:
         inner = kind.element.fields if isinstance(kind.element, Layout) else ()
         return [replace(field, offset=placed.offset + field.offset) for field in inner]
     bits = (placed.bitshift, member.width) if member.width else None
-    return [Field(member.name, placed.offset, kind.element, kind.shape, kind.is_pointer, bits)] if kind.size else []
+    field = Field(member.name, placed.offset, kind.element, kind.shape, kind.is_pointer, bits)
+    return [replace(field, pointee=kind.pointee, points_to_const=kind.points_to_const)] if kind.size else []

@@ -39,8 +39,11 @@ class Resolver:
         return self.type_of(declarators[0], scope)
 
     def type_of(self, declarator: Declarator, scope: Scope) -> Type:
-        if declarator.pointers:
-            kind = Type.pointer(self._pointee(declarator.specifiers, scope) if declarator.pointers == 1 else None)
+        if declarator.pointers == 1:
+            to_const = any(token.text == "const" for token in declarator.specifiers)
+            kind = Type.pointer(self._pointee(declarator.specifiers, scope), to_const)
+        elif declarator.pointers:
+            kind = Type.pointer(None)
         else:
             kind = self._specified(declarator.specifiers, scope)
         self._alignment(declarator.attributes, scope)  # refuses those that change the type
