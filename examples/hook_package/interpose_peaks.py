@@ -27,7 +27,7 @@ def measure(launch: interpose.Launch) -> Iterator[None]:
     yield
     for index, argument in enumerate(launch.args):
         if argument.buffers:
-            key = launch.kernel.demangled.partition("(")[0], index
+            key = launch.kernel.label, index
             peaks[key] = float(np.abs(argument.array(settings["dtype"])).max(initial=peaks[key]))
 
 

@@ -11,7 +11,6 @@ from interpose.agent.events import SYNC
 from interpose.agent.loading import Hook
 from interpose.agent.process import Process
 from interpose.config.knowledge import Knowledge
-from interpose.model.formatting import short_name
 from interpose.model.kernel import Kernel
 from interpose.model.record import ArgumentBlock
 from interpose.model.selectors import spellings
@@ -74,7 +73,7 @@ class Site:
         self.kernel = kernel
         self.target = target
         self.id = next(process.ids)
-        self.label = short_name(kernel.symbol, kernel.name, kernel.demangled)
+        self.label = kernel.label
         names = spellings(kernel.symbol, kernel.name, kernel.demangled)
         self.knowledge = Knowledge(process.config.kernels, names)
         hooks = process.launch_hooks

@@ -13,9 +13,11 @@ from interpose.store.manifest import Manifest
 
 
 def locator(manifest: Manifest) -> formatting.Locate:
-    """Allocations are numbered in the order in which the launch reaches them."""
-    extents = dict.fromkeys((r.allocation_address, r.allocation_size) for r in manifest.buffers if not r.variable)
-    numbered = (Allocation(serial, *extent, "device", manifest.device) for serial, extent in enumerate(extents, 1))
+    numbered = {
+        Allocation(each.allocation_serial, each.allocation_address, each.allocation_size, "device", manifest.device)
+        for each in manifest.buffers
+        if not each.variable
+    }
     allocations = sorted(numbered, key=lambda allocation: allocation.address)
 
     def locate(address: int) -> Allocation | None:

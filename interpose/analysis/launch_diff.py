@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 from interpose.errors import InputError
 from interpose.model import formatting
+from interpose.model.memory import SMALLEST_POOL
 from interpose.model.slots import WORD, Slot, decode_tiling, tiling_slot
 from interpose.store.run_launch import StoredLaunch
 
-# A framework's pool starts at this size, and where a tensor lies within one is as accidental as its address.
-_SMALLEST_POOL = 2 << 20
 _USER_ADDRESSES = range(1 << 40, 1 << 48)
 
 
@@ -113,7 +112,8 @@ def _same(a: StoredLaunch, one: _Value, b: StoredLaunch, other: _Value) -> bool:
         return False
     first, second = a.locate(one.value), b.locate(other.value)
     if first and second:
-        pooled = min(first.size, second.size) >= _SMALLEST_POOL
+        # Where a tensor lies within a pool is as accidental as its address.
+        pooled = min(first.size, second.size) >= SMALLEST_POOL
         return pooled or one.value - first.address == other.value - second.address
     # Host memory, device variables and long-freed allocations are not in the table.
     return one.is_pointer is not False and one.value in _USER_ADDRESSES and other.value in _USER_ADDRESSES

@@ -87,6 +87,8 @@ def render(report: dict[str, Any]) -> str:
         lines.append(f"differs: {len(differing)} of {counted(len(buffers), 'buffer')}, compared {rule}")
     else:
         lines.append(f"equal: {counted(len(buffers), 'buffer')}, compared {rule}")
+    if (report["rtol"] or report["atol"]) and any(not buffer["dtype"] for buffer in differing):
+        lines[-1] += "; a buffer of unknown dtype is compared bit for bit"
     if buffers and report["uncompared"]:
         lines[-1] += f"; not compared, for want of recorded outputs: {', '.join(report['uncompared'])}"
     return "\n".join(map(printable, lines))

@@ -21,13 +21,27 @@ class Pair(NamedTuple):
 
 
 def pair_processes(a: Sequence[Process], b: Sequence[Process]) -> list[tuple[Process | None, Process | None]]:
-    """Within a rank, by the order in which they started. Those that launched nothing do not count."""
+    """Within a rank, by the order in which they started."""
+    return [pair for sides in _by_rank(a, b) for pair in zip_longest(*sides)]
+
+
+def unequal_processes(a: Sequence[Process], b: Sequence[Process]) -> list[dict[str, int | None]]:
+    """The ranks that have more processes in one run than in the other."""
+    return [
+        {"rank": (ours or theirs)[0].rank, "a": len(ours), "b": len(theirs)}
+        for ours, theirs in _by_rank(a, b)
+        if len(ours) != len(theirs)
+    ]
+
+
+def _by_rank(a: Sequence[Process], b: Sequence[Process]) -> list[tuple[list[Process], list[Process]]]:
+    """Processes that launched nothing do not count."""
     by_rank: dict[int, tuple[list[Process], list[Process]]] = defaultdict(lambda: ([], []))
     for side, processes in enumerate((a, b)):
         for process in processes:
             if process.counters:
                 by_rank[process.rank or 0][side].append(process)
-    return [pair for rank in sorted(by_rank) for pair in zip_longest(*by_rank[rank])]
+    return [by_rank[rank] for rank in sorted(by_rank)]
 
 
 class Alignment:

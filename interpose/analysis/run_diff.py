@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.analysis import launch_diff
 from interpose.analysis.launch_diff import Difference
-from interpose.analysis.run_alignment import Alignment, Pair, pair_processes
+from interpose.analysis.run_alignment import Alignment, Pair, pair_processes, unequal_processes
 from interpose.errors import InputError
 from interpose.store.dump import Dump
 from interpose.store.run_events import conforms
@@ -56,6 +56,7 @@ def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[Kernel
         "equal": not firsts,
         **{key: totals[key] for key in ("compared", "with_buffers", "dropped")},
         "other_code": list(other_code),
+        "unequal_processes": unequal_processes(a, b),
         "first_differences": [first for _, first in sorted(firsts, key=lambda entry: entry[0])],
         "warnings": [problem for process in (*a, *b) for problem in process.damage()],
     }
@@ -160,7 +161,8 @@ def _difference_json(
 
 
 def render(report: dict[str, Any]) -> str:
-    lines = [line for first in report["first_differences"] for line in _first_difference(first)]
+    lines = list(map(_unequal_processes, report["unequal_processes"]))
+    lines += [line for first in report["first_differences"] for line in _first_difference(first)]
     compared = counted(report["compared"], "launch")
     if report["equal"]:
         lines.append(f"no difference in {compared}")
@@ -173,6 +175,12 @@ def render(report: dict[str, Any]) -> str:
     if report["other_code"]:
         lines.append(f"the code differs for: {', '.join(report['other_code'])}")
     return "\n".join(map(printable, [*lines, *report["warnings"]]))
+
+
+def _unequal_processes(counts: dict[str, Any]) -> str:
+    rank = "" if counts["rank"] is None else f" in rank {counts['rank']}"
+    hint = "; was one folder used for two jobs?" if counts["a"] and counts["b"] else ""
+    return f"A has {counted(counts['a'], 'process')} with launches{rank}, and B has {counts['b']:,}{hint}"
 
 
 def _first_difference(first: dict[str, Any]) -> Iterator[str]:

@@ -3,10 +3,15 @@
 import os
 import shutil
 import stat
+from collections.abc import Sequence
 from pathlib import Path
 
+_EXPLAINING = ("has no kernel for tiling key", "registered no kernel")
 
-def explain_silence(program: str, folder: Path, *, runtime_called: bool) -> list[str]:
+
+def explain_silence(program: str, folder: Path, *, runtime_called: bool, warnings: Sequence[str]) -> list[str]:
+    if any(cause in warning for warning in warnings for cause in _EXPLAINING):
+        return ["no launch was seen; the warning above gives the likely cause"]
     if runtime_called:
         return [
             "no launch was seen, although the program called a runtime. Likely causes:",

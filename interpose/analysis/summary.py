@@ -1,21 +1,24 @@
 """What a run saw, saved and could not do. Launch counts come from counters, so no log is read through."""
 
-import difflib
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from interpose.analysis.crash import refused_launches
-from interpose.model.selectors import matches
+from interpose.analysis.unmatched import unmatched_entries, unmatched_hooks
 from interpose.store.run_kernels import StoredKernel
 from interpose.store.run_process import Process
 
+if TYPE_CHECKING:
+    from interpose.config import KernelEntry
+
 _UNNAMED = StoredKernel({"symbol": "(unknown kernel)", "runtime": "unknown"})
-_NEAREST_SHOWN = 5
 
 
-def summarize(path: Path, processes: Sequence[Process]) -> dict[str, Any]:
+def summarize(path: Path, processes: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
     launches = {process: launches_by_kernel(process) for process in processes}
     counts: Counter[str] = Counter()
     for process in processes:
@@ -37,41 +40,9 @@ def summarize(path: Path, processes: Sequence[Process]) -> dict[str, Any]:
         "findings": [finding for process in processes for finding in _findings(process)],
         "warnings": list(dict.fromkeys(warnings + [problem for process in processes for problem in process.damage()])),
         "counts": dict(counts),
-        "unmatched": _unmatched_hooks(processes),
+        "unmatched": unmatched_hooks(processes),
+        "unmatched_entries": unmatched_entries(entries, processes),
     }
-
-
-def unmatched(globs: Iterable[str], processes: Sequence[Process]) -> list[dict[str, Any]]:
-    """The globs that fit no kernel of the run, each with the nearest names."""
-    kernels = [kernel for process in processes for kernel in process.kernels.values()]
-    names = {name for kernel in kernels for name in kernel.names}
-    labels = list(dict.fromkeys(kernel.label for kernel in kernels))
-    return [{"pattern": glob, "nearest": _nearest(glob, labels)} for glob in globs if not matches([glob], names)]
-
-
-def unmatched_sentence(owner: str, entry: dict[str, Any]) -> str:
-    if entry["pattern"] is None:
-        return f"{owner} selects a rank that no process here had"
-    nearest = f"; nearest: {', '.join(entry['nearest'])}" if entry["nearest"] else ""
-    return f"{owner} {entry['pattern']!r} matched no kernel{nearest}"
-
-
-def _nearest(glob: str, labels: list[str]) -> list[str]:
-    word = glob.replace("*", "").lower()
-
-    def likeness(label: str) -> tuple[bool, float]:
-        return word in label.lower(), difflib.SequenceMatcher(None, word, label.lower()[:200]).ratio()
-
-    return sorted(labels, key=likeness, reverse=True)[:_NEAREST_SHOWN]
-
-
-def _unmatched_hooks(processes: Sequence[Process]) -> list[dict[str, Any]]:
-    hooks = [hook for process in processes for hook in process.hooks]
-    active = [hook for hook in hooks if hook.get("active")]
-    patterns = dict.fromkeys((hook["name"], glob) for hook in active for glob in hook.get("kernel") or ())
-    entries = [{"hook": name, **entry} for name, glob in patterns for entry in unmatched([glob], processes)]
-    idle = {hook["name"] for hook in hooks} - {hook["name"] for hook in active}
-    return entries + [{"hook": name, "pattern": None, "nearest": []} for name in sorted(idle)]
 
 
 def launches_by_kernel(process: Process) -> Counter[StoredKernel]:

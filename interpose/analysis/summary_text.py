@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from interpose.analysis.summary import unmatched_sentence
+from interpose.analysis.unmatched import ENTRY, unmatched_sentence
 from interpose.model.frames import shortest, telling
 from interpose.text import counted, printable
 
@@ -42,6 +42,8 @@ def render(report: dict[str, Any], *, brief: bool = False) -> list[str]:
     for entry in report["unmatched"] if report["kernels"] else ():
         if entry["pattern"] is not None or not alone_in_job:
             lines.append(unmatched_sentence(f"hook {entry['hook']}:", entry))
+    if report["kernels"]:
+        lines += some([[unmatched_sentence(ENTRY, entry)] for entry in report["unmatched_entries"]], "unused pattern")
     if brief and (totals := _totals(report)):
         lines.append(f"{totals}; to list again: {rest}")
     return [printable(line) for line in lines]

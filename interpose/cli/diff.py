@@ -20,11 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from interpose.analysis import unmatched
+
     a, b, entries = arguments.a, arguments.b, from_knowledge_options(arguments)
     if is_dump(a) and is_dump(b):
         from interpose.analysis import dump_diff
 
-        report, render = dump_diff.compare(Dump(a), Dump(b), entries), dump_diff.render
+        first = Dump(a)
+        unmatched.warn_if_no_entry_fits(entries, first)
+        report, render = dump_diff.compare(first, Dump(b), entries), dump_diff.render
     elif is_dump(a) or is_dump(b):
         dump, other = (a, b) if is_dump(a) else (b, a)
         problem = f"{other} is not" if other.exists() else f"there is no {other}"
@@ -32,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         from interpose.analysis import run_diff
 
-        report = run_diff.compare(read_processes(a, entries), read_processes(b, entries), entries)
-        render = run_diff.render
+        ours, theirs = read_processes(a, entries), read_processes(b, entries)
+        unmatched.say_unmatched(unmatched.ENTRY, unmatched.unmatched_entries(entries, ours + theirs))
+        report, render = run_diff.compare(ours, theirs, entries), run_diff.render
     print(json.dumps(report, indent=2) if arguments.json else render(report))
     return 0 if report["equal"] else DIFFERS

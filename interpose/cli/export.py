@@ -26,9 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from interpose.analysis.dump_knowledge import informed
+    from interpose.analysis.unmatched import warn_if_no_entry_fits
     from interpose.store.dump import Dump
 
-    dump = informed(Dump(arguments.dump), from_knowledge_options(arguments))
+    stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
+    warn_if_no_entry_fits(entries, stored)
+    dump = informed(stored, entries)
     name = f"export_{arguments.format}"
     export = getattr(importlib.import_module(f"interpose.analysis.{name}"), name)(dump)
     paths = export.write(arguments.output)

@@ -2,9 +2,14 @@
 
 import os
 import signal
+from contextlib import suppress
+from pathlib import Path
 
 from interpose.config import Config, verify
 from interpose.errors import Error, InputError
+from interpose.model.frames import shortest
+from interpose.store import job
+from interpose.text import counted, say
 
 
 def check(config: Config) -> None:
@@ -17,6 +22,21 @@ def check(config: Config) -> None:
     libpython()
     if config.hooks and (problem := _try_hooks(config)):
         raise InputError(problem)
+    if config.output is not None and config.output.is_dir():
+        _mention_earlier_job(config.output)
+
+
+def _mention_earlier_job(folder: Path) -> None:
+    from interpose.store.run_process import read_processes
+
+    rank = job.rank()
+    with suppress(InputError, OSError):  # no run yet, or not one of ours to read
+        # The other ranks of this job may have started already.
+        if earlier := [process for process in read_processes(folder) if rank is None or process.rank == rank]:
+            held = counted(len(earlier), "process")
+            say(
+                f"{shortest(str(folder))} also holds {held} of an earlier job; name a new folder with -o to keep them apart"
+            )
 
 
 def _try_hooks(config: Config) -> str:

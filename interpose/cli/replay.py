@@ -44,6 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
     from interpose.analysis.dump_knowledge import informed
     from interpose.analysis.replay_edits import Edits
     from interpose.analysis.replay_session import Plan
+    from interpose.analysis.unmatched import warn_if_no_entry_fits
     from interpose.store.dump import Dump
 
     for name in ("rtol", "atol"):
@@ -53,7 +54,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--repeat takes a number of 1 or more")
     with under("--wait-timeout"):
         timeout = parse_seconds(arguments.wait_timeout)
-    dump = informed(Dump(arguments.dump), from_knowledge_options(arguments))
+    stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
+    warn_if_no_entry_fits(entries, stored)
+    dump = informed(stored, entries)
     edits, tolerance = Edits(dump, arguments.set), Tolerance(arguments.rtol, arguments.atol)
     report = replay.replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, timeout))
     print(json.dumps(report, indent=2) if arguments.json else replay.render(report))

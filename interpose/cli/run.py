@@ -71,12 +71,13 @@ def _report(config: Config, folder: Path, invocation: str, command: list[str], s
     from interpose.store.run_process import read_invocation
 
     processes = read_invocation(folder, invocation, config.kernels)
-    report = summary.summarize(folder, processes)
+    report = summary.summarize(folder, processes, config.kernels)
     lines = []
     if not config.quiet:
         lines += summary_text.render(report, brief=True) if processes else []
         if not report["launches"] and not report["kernels"]:
-            lines += explain_silence(command[0], folder, runtime_called=bool(processes))
+            warnings = report["warnings"]
+            lines += explain_silence(command[0], folder, runtime_called=bool(processes), warnings=warnings)
     lines += crash_text.render(crashes(processes, command=command, status=status))
     if lines:
         prefix = "" if job.rank() is None else f"[rank {job.rank()}] "

@@ -23,10 +23,13 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _dump(arguments: argparse.Namespace) -> str:
     from interpose.analysis import dump_report
+    from interpose.analysis.unmatched import warn_if_no_entry_fits
 
     if arguments.address is not None:
         raise InputError(f"--address needs a run's allocation table, and {arguments.path} is a dump")
-    report = dump_report.describe(Dump(arguments.path), from_knowledge_options(arguments))
+    dump, entries = Dump(arguments.path), from_knowledge_options(arguments)
+    warn_if_no_entry_fits(entries, dump)
+    report = dump_report.describe(dump, entries)
     return json.dumps(report, indent=2) if arguments.json else dump_report.render(report)
 
 
@@ -36,9 +39,10 @@ def _run(arguments: argparse.Namespace) -> str:
     from interpose.store.run_process import read_processes
 
     address = None if arguments.address is None else _parse_address(arguments.address)
-    processes = read_processes(arguments.path, from_knowledge_options(arguments))
+    entries = from_knowledge_options(arguments)
+    processes = read_processes(arguments.path, entries)
     failures = crashes(processes, address=address)
-    report = summary.summarize(arguments.path, processes)
+    report = summary.summarize(arguments.path, processes, entries)
     if arguments.json:
         for failure in failures:
             del failure["status"]  # only `run` sees how a process ended

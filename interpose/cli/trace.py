@@ -22,9 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from interpose.analysis import perfetto, summary
+    from interpose.analysis import perfetto, unmatched
 
-    processes = read_processes(arguments.path, from_knowledge_options(arguments))
+    entries = from_knowledge_options(arguments)
+    processes = read_processes(arguments.path, entries)
     globs = parse_globs(arguments.kernel) if arguments.kernel else None
     launches = merged_launches(processes, globs)
     if arguments.format == "perfetto":
@@ -41,8 +42,8 @@ def run(arguments: argparse.Namespace) -> int:
             say(f"{process.label} made {total}, and the log has dropped older ones; `run --trace` keeps them all")
         for problem in process.damage():
             say(problem)
-    for pattern in summary.unmatched(globs or (), processes):
-        say(summary.unmatched_sentence("--kernel", pattern))
+    unmatched.say_unmatched("--kernel", unmatched.unmatched(globs or (), processes))
+    unmatched.say_unmatched(unmatched.ENTRY, unmatched.unmatched_entries(entries, processes))
     return 0
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import interpose
 from interpose.model import frames
-from interpose.model.formatting import labelled, short_name
+from interpose.model.formatting import labelled
+from interpose.model.layouts import points_to_const
 from interpose.model.slots import Slot
 
 _POINTER_TO_CONST = re.compile(r"[^*]*\bconst\b[^*<>]*\*[^*]*")
@@ -25,7 +26,12 @@ class Use(NamedTuple):
 
     @property
     def is_read_only(self) -> bool:
-        return self.slot.kind in ("input", "tiling") or bool(_POINTER_TO_CONST.fullmatch(self.slot.type_name or ""))
+        slot = self.slot
+        if slot.kind in ("input", "tiling"):
+            return True
+        if slot.layout and not slot.is_pointer:
+            return points_to_const(slot.layout, (self.buffer.pointer_offset or 0) - slot.offset)
+        return bool(_POINTER_TO_CONST.fullmatch(slot.type_name or ""))
 
 
 def named_arguments(launch: interpose.Launch) -> Iterator[tuple[str, interpose.Argument]]:
@@ -103,7 +109,9 @@ class Check:
         launch, name = use_of[0][:2]
         others = {use.launch.index: use for use in use_of if use.launch is not launch}.values()
         if others:
-            rivals = ", ".join(f"{use.name} of #{use.launch.index} {_label(use.launch)}" for use in list(others)[:8])
+            rivals = ", ".join(
+                f"{use.name} of #{use.launch.index} {use.launch.kernel.label}" for use in list(others)[:8]
+            )
             text += f"; the graph is checked as a whole, so it may instead have been {rivals}"
         self.report_argument(event, launch, name, what, text)
 
@@ -116,7 +124,3 @@ class Check:
         if self._dumps and (folder := launch.dump()):
             text += f"\nsaved in {frames.shortest(str(folder))}"
         launch.report(f"{name} {text}" if event is launch else f"in graph launch #{event.index}, {name} {text}")
-
-
-def _label(launch: interpose.Launch) -> str:
-    return short_name(launch.kernel.symbol, launch.kernel.name, launch.kernel.demangled)

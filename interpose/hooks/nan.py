@@ -9,10 +9,11 @@ from dataclasses import replace
 import interpose
 from interpose.hooks.checking import Check, Use, uses
 from interpose.hooks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Changes, Tally, can_be_nan
-from interpose.model.memory import CHUNK_SIZE
+from interpose.model.memory import CHUNK_SIZE, SMALLEST_POOL
+from interpose.model.slots import WORD
 from interpose.text import counted
 
-_SMALLEST_POOL = 2 << 20
+_POOL_ALIGNMENT = 256
 _NO_TENSORS = ("workspace", "tiling")
 _CAUSES = {NAN: (NAN, UNWRITTEN), INF: (NAN, INF)}
 
@@ -34,6 +35,7 @@ class _Tensor:
             other.buffer.address - buffer.address
             for other in others
             if other.buffer.address > buffer.address
+            and _may_start_a_tensor(other)
             and not (self.writers and other.is_read_only and other.buffer.dtype == buffer.dtype)
         )
         return min([buffer.size, *ends])
@@ -41,7 +43,7 @@ class _Tensor:
     @property
     def has_no_neighbours(self) -> bool:
         buffer = self.buffer
-        return buffer.exact or buffer.size == buffer.allocation.size < _SMALLEST_POOL
+        return buffer.exact or buffer.size == buffer.allocation.size < SMALLEST_POOL
 
     def chunks(self) -> Iterator[tuple[int, bytearray]]:
         return zip(range(0, self.buffer.window, CHUNK_SIZE), self.buffer.chunks(), strict=True)
@@ -149,6 +151,12 @@ class Nan:
             )
 
 
+def _may_start_a_tensor(use: Use) -> bool:
+    """In an undeclared struct, a small field with stale padding can pass for a pointer into the middle of one."""
+    is_guess = use.slot.size > WORD and use.slot.layout is None and not use.buffer.dtype
+    return not is_guess or use.buffer.address % _POOL_ALIGNMENT == 0
+
+
 def _tensors(using: list[Use]) -> list[_Tensor]:
     groups: dict[tuple[int, str], list[Use]] = {}
     neighbours: dict[int, list[Use]] = {}
@@ -161,8 +169,16 @@ def _tensors(using: list[Use]) -> list[_Tensor]:
 
 def _has_scalar(launch: interpose.Launch, kind: str) -> bool:
     """A kernel that is given NaN or Inf as a number, to fill or mask with, is meant to write it."""
-    scalars = (argument.typed for argument in launch.args if argument.slot.is_pointer is False)
-    return any(isinstance(value, float) and (math.isnan if kind == NAN else math.isinf)(value) for value in scalars)
+    values = [argument.typed for argument in launch.args if argument.slot.is_pointer is False]
+    return any(map(math.isnan if kind == NAN else math.isinf, _floats(values)))
+
+
+def _floats(value: object) -> Iterator[float]:
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from _floats(inner)
+    elif isinstance(value, float):
+        yield value
 
 
 def setup(options: interpose.Options) -> None:

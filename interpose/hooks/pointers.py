@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import interpose
 from interpose.hooks.checking import Check, call_site, described, named_arguments
-from interpose.model.formatting import short_name
 from interpose.model.memory import Memory
 from interpose.model.slots import WORD
 
@@ -55,7 +54,7 @@ class Pointers:
                 if not candidate.may_be_padding:
                     self._check.report_argument(event, launch, candidate.name, *problem)
                 elif self._check.is_news(launch, "padding"):
-                    kernel = short_name(launch.kernel.symbol, launch.kernel.name, launch.kernel.demangled)
+                    kernel = launch.kernel.label
                     launch.warn(
                         f"pointers: launch #{launch.index} of {kernel}: {candidate.name} {problem[1]}; that word may "
                         "be padding or unused, so declare the struct in [[kernel]] to make this a finding"

@@ -12,8 +12,7 @@ def setup(options: interpose.Options) -> None:
 
 @interpose.on_launch
 def print_launch(launch: interpose.Launch) -> None:
-    kernel = launch.kernel
-    name = formatting.short_name(kernel.symbol, kernel.name, kernel.demangled)
+    name = launch.kernel.label
     geometry = (launch.grid, launch.block, launch.shared_memory, launch.stream, launch.tiling_key)
     slots = sorted((argument.slot for argument in (*launch.args, *launch.hidden)), key=lambda slot: slot.offset)
     tiling = None

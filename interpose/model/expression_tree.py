@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from interpose.errors import InputError
+from interpose.model.expression_hints import hint_for
 from interpose.model.suggestions import suggestion
 
 MAX_DEPTH = 128
@@ -164,7 +165,9 @@ def _look_up(node: Node, scope: Mapping[str, object]) -> tuple[Any, str]:
     try:
         value = owner[key]
     except (LookupError, TypeError):
-        hint = suggestion(key, map(str, owner)) if isinstance(key, str) and isinstance(owner, Mapping) else ""
+        hint = ""
+        if isinstance(key, str) and isinstance(owner, Mapping):
+            hint = hint_for(key, path, owner)
         raise EvaluationError(f"{path} is unknown{hint}") from None
     if value is None:
         raise EvaluationError(f"{path} is unknown for this launch")

@@ -35,7 +35,7 @@ def short_name(symbol: str, name: str, demangled: str | None) -> str:
 
 
 def launch_file_name(index: int, kernel: Kernel) -> str:
-    return f"{index}-{file_name(short_name(kernel.symbol, kernel.name, kernel.demangled))}"
+    return f"{index}-{file_name(kernel.label)}"
 
 
 def heading(
@@ -111,7 +111,7 @@ def _argument(slot: Slot, raw: bytes, locate: Locate) -> str:
             typed = slot.typed(raw)
         except InputError:  # the declaration is larger than the argument
             return _words(raw, locate)
-        return f"{typed:.7g}" if isinstance(typed, float) and slot.size < WORD else _value(typed, locate)
+        return _value(float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed, locate)
     return _word(int.from_bytes(raw, "little"), locate) if len(raw) <= WORD else _words(raw, locate)
 
 

@@ -11,7 +11,8 @@ from interpose.errors import InputError
 from interpose.model.selectors import Selectors
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-_GENERATOR, _ASYNC = 0x20, 0x280  # as in inspect, which is slow to import
+_GENERATOR, _ASYNC = 0x20, 0x280  # flags of a code object
+_PARAMETERS = {"on_launch": "launch", "on_graph_launch": "graph", "on_load": "binary", "on_exit": ""}
 
 
 class Registration(NamedTuple):
@@ -71,9 +72,26 @@ def _register(event: str, function: Function, selectors: Selectors | None = None
         raise InputError(
             f"an {event} hook cannot {'be async' if flags & _ASYNC else 'yield'}: make it a plain function"
         )
+    _check_parameters(event, function)
     if _collectors:
         _collectors[-1].append(Registration(event, function, selectors or Selectors()))
     return function
+
+
+def _check_parameters(event: str, function: Callable[..., Any]) -> None:
+    import inspect  # slow, and needed only once there is a hook
+
+    parameter = _PARAMETERS.get(event, "call")
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*parameter.split())
+    except ValueError:  # some built-in functions do not say what they take
+        return
+    except TypeError:
+        name = getattr(function, "__name__", "")
+        raise InputError(
+            f"an {event} hook is called with {'one' if parameter else 'no'} argument: "
+            f"write def {name if name.isidentifier() else 'hook'}({parameter})"
+        ) from None
 
 
 @overload

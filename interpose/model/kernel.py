@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from interpose.caching import cached_property
+from interpose.model.formatting import short_name
+
 if TYPE_CHECKING:
     from interpose.binaries import Image, KernelCode
 
@@ -25,3 +28,8 @@ class Kernel:
     problem: str | None = None
     image: Image | None = field(default=None, repr=False, compare=False)
     code: KernelCode | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def label(self) -> str:
+        """The name that reports print: demangled, without the parameter list."""
+        return short_name(self.symbol, self.name, self.demangled)

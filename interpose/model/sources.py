@@ -1,6 +1,6 @@
 """Reads the text files that users write: configurations and headers."""
 
-import codecs
+import io
 from pathlib import Path
 
 from interpose.errors import InputError
@@ -18,9 +18,8 @@ def read_source(path: Path, limit: int, errors: str = "strict") -> str:
         raise InputError(f"{path} is larger than the limit of {byte_count(limit)}")
     if b"\0" in data:
         raise InputError(f"{path}:1: the file is UTF-16 or binary; save it as UTF-8")
-    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     try:
-        return data.decode(errors=errors)
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: the file is not UTF-8; save it as UTF-8") from None

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 
 from interpose.errors import InputError, Unavailable
 from interpose.model.formatting import launch_file_name
-from interpose.model.slots import WORD, tiling_slot
+from interpose.model.layouts import is_pointer_at
+from interpose.model.slots import WORD, Slot, tiling_slot
 from interpose.runtimes.cann.registering import magic_for
 from interpose.store import launcher_files
 from interpose.store.contents import Content, Contents, NoRoom, Read
@@ -260,9 +261,11 @@ class PendingDump:
         followed = {pointer.offset for pointer in manifest.pointers if pointer.holder is None}
         followed.update(offset for offset, _ in manifest.argument_block.patches)
         for slot, name in zip(manifest.parameters, slot_names(manifest.parameters), strict=True):
-            address = int.from_bytes(manifest.raw(slot), "little")
-            if slot.is_pointer and slot.size == WORD and address and not slot.hidden and slot.offset not in followed:
-                manifest.left_out.append(f"what {name} points to: {address:#x} is in no live allocation")
+            for inside in () if slot.hidden else _declared_pointers(slot):
+                address = int.from_bytes(manifest.raw(slot)[inside : inside + WORD], "little")
+                if address and slot.offset + inside not in followed:
+                    place = f"{name}+{inside}" if inside else name
+                    manifest.left_out.append(f"what {place} points to: {address:#x} is in no live allocation")
 
     def _save_launcher_files(self) -> None:
         manifest = self.manifest
@@ -304,6 +307,13 @@ class PendingDump:
         write_private(self.path / MANIFEST, data)
         self._dumper.contents.used += len(data) - self._manifest_size
         self._manifest_size = len(data)
+
+
+def _declared_pointers(slot: Slot) -> list[int]:
+    """Their offsets within the argument."""
+    if slot.is_pointer or slot.layout is None:
+        return [0] if slot.is_pointer and slot.size == WORD else []
+    return [offset for offset in range(0, slot.size, WORD) if is_pointer_at(slot.layout, offset)]
 
 
 def _ends_early(region: Region, regions: list[Region]) -> bool:

@@ -35,6 +35,7 @@ class Region:
     dtype: str | None = field(default=None, metadata={"stored": False})  # a variable's, from --dtype
     before: str | None = None
     after: str | None = None
+    allocation_serial: int = 0  # as the run numbers it; 0 where it has no number
 
     @property
     def end(self) -> int:

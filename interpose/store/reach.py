@@ -64,7 +64,11 @@ class Reach:
                 if buffer.pointer_offset is None or buffer.pointer_offset in seen:
                     continue
                 seen.add(buffer.pointer_offset)
-                if is_guess and not buffer.exact and is_padded_number(buffer.address, buffer.allocation):
+                if (
+                    is_guess
+                    and not (buffer.exact or buffer.dtype)
+                    and is_padded_number(buffer.address, buffer.allocation)
+                ):
                     self.doubtful.append(buffer.pointer_offset)
                 else:
                     self._want(None, buffer.pointer_offset, buffer, argument.offset)
@@ -149,6 +153,7 @@ class Reach:
     def _add_region(self, stretch: Stretch, start: int, end: int) -> Region:
         allocation = stretch.allocation
         region = Region(Hex(start), end - start, stretch.size_source, Hex(allocation.address), allocation.size)
+        region.allocation_serial = allocation.serial
         region.truncated = stretch.truncated and end == stretch.end
         if stretch.may_hold_pointers:
             self.worth_scanning.add(len(self._regions))

@@ -253,6 +253,7 @@ def test_one_file_serves_two_entries_with_their_own_options(on_cann, tmp_path):
         ("raise SystemExit(0)", None, "hook.py:2: SystemExit"),
         ("def watch(launch): pass", None, "defines no hook"),
         ("@interpose.on_launch\nasync def watch(launch): pass", None, "cannot be async"),
+        ("@interpose.on_launch('*')\ndef watch(): pass", None, "write def watch(launch)"),
         ("@interpose.on_load\ndef watch(binary): yield", None, "cannot yield"),
         ("interpose.on_launch(cont=1)", None, "hook.py:2: unknown selector 'cont'"),
         (None, "[[hook]]\nuse = 'dumb'", "did you mean 'dump'"),
@@ -273,3 +274,10 @@ def test_a_mistake_under_a_bare_preload_gets_one_line_and_the_application_runs(o
     assert (result.returncode, result.stdout) == (0, "256 of 256 sums are correct\n")
     [line] = result.stderr.splitlines()
     assert line.endswith("every call is forwarded unseen") and ("trase" in line or "absent" in line)
+
+
+def test_a_kernels_label_is_the_name_that_reports_print(on_hip):
+    result = on_hip(
+        "in-place", hook="interpose.on_launch(lambda launch: launch.annotate('label', launch.kernel.label))"
+    )
+    assert result.notes["label"] == [launch["name"] for launch in result.launches] == ["scale"]

@@ -83,3 +83,12 @@ def test_a_captured_launch_has_only_what_the_host_knows(on_cann):
         """,
     )
     assert result.notes == {"captured": [[True, [256, 4], True]]}
+
+
+def test_a_bare_name_in_a_condition_gets_its_full_spelling(on_hip):
+    hook = "interpose.on_launch(when='n > 3')(lambda launch: None)"
+    named = on_hip(
+        "in-place", hook=hook, config="[[kernel]]\nmatch = 'scale'\nsignature = '(float *x, float a, int n)'"
+    )
+    assert "n is unknown; did you mean 'args.n'?" in named.stderr
+    assert "args.n needs a signature in [[kernel]]" in on_hip("in-place", hook=hook).stderr

@@ -11,6 +11,7 @@ def test_a_missing_tiling_key(either, call):
     for text in (result.stderr, product.command("show", result.folder).stdout):
         assert text.count("(add_custom) has no kernel for tiling key 7; its keys are 0, 1, 2\n") == 1
     assert either.tasks == []
+    assert "Likely causes" not in result.stderr
 
 
 def test_a_library_built_for_another_chip(either):
@@ -18,4 +19,5 @@ def test_a_library_built_for_another_chip(either):
     result = either.run([cann.stub_program("acl")], soc="Ascend310P3", status=1)
     line = f"{library} registered no kernel: it was built for ascend910b1, but this device is Ascend310P3"
     assert line in result.stderr
+    assert "no launch was seen; the warning above gives the likely cause" in result.stderr
     assert "registered no kernel" not in either.run([cann.stub_program("acl")]).stderr

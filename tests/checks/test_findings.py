@@ -3,6 +3,7 @@
 import ast
 import itertools
 import re
+import textwrap
 
 import numpy
 import pytest
@@ -181,3 +182,52 @@ print(address > 0, *map(ctypes.CDLL('libruntime.so').rtPeekAtLastError, (0, 1)))
     result = product.run(tmp_path, [python, "-Bc", script, code], config=config, env=variables)
     assert result.stdout == "True 0 0\n", "the failed attempt leaves no last error"
     assert "allocations that bounds could not guard (aclrtMalloc): 1" in result.stderr
+
+
+AXPY = "struct Axpy { char tag; const float *x; float *y; float a; int n; };"
+DECLARED = '[[kernel]]\nmatch = "axpy"\nheader = "../axpy.h"\nsignature = "void (Axpy job)"\n'
+
+
+def run_axpy(folder, a, *flags, config=""):
+    """y += a * x, where x starts with 0 and 1, and the struct holds both pointers."""
+    (folder / "axpy.h").write_text(AXPY)
+    hook = f"""
+    import struct
+
+    @interpose.on_launch("axpy")
+    def set_factor(launch):
+        job = launch.args[0]
+        job.raw = job.raw[:24] + struct.pack("f", float("{a}")) + job.raw[28:]
+    """
+    (folder / "factor.py").write_text("import interpose\n" + textwrap.dedent(hook))
+    program = [hip.program(hip.APPS / "scenarios.hip"), "struct"]
+    flags = ("--hook", "factor.py", "--check", "nan", *flags)
+    return product.run(folder, program, *flags, config=config, env=hip.environment("6.3.3", latency=0))
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "start"),
+    [
+        ((), DECLARED, "job+16 (float32, from the signature)"),
+        (("--dtype", "arg0+16=float32"), "", "arg0+16 (float32, from the configuration)"),
+        (("--dtype", "0+16=float32"), DECLARED, "job+16 (float32, from the configuration)"),
+        ((), '[[kernel]]\nmatch = "*"\nargs."arg0+16".dtype = "f32"', "arg0+16 (float32, from the configuration)"),
+    ],
+)
+def test_nan_reads_through_a_pointer_in_a_struct(tmp_path, flags, config, start):
+    [finding] = run_axpy(tmp_path, "3e38", *flags, config=config).events("finding")
+    assert finding["message"].startswith(f"{start} got 254 Inf, the first at index 2")
+
+
+def test_a_pointer_in_a_struct_takes_a_size(tmp_path):
+    sized = DECLARED + 'args."job+16".shape = [2, 5]\nargs."job+8".size = "args.job.n"'
+    result = run_axpy(tmp_path, "3e38", "--dump", "axpy", config=sized)
+    assert "got 8 Inf" in result.events("finding")[0]["message"]
+    dump = interpose.open(result.dumps[0])
+    assert (dump.array("job+8").shape, dump.array("job+16").shape) == ((64,), (2, 5))
+
+
+def test_a_nan_given_in_a_struct_is_no_finding(tmp_path):
+    result = run_axpy(tmp_path, "nan", config=DECLARED)
+    assert result.events("finding") == []
+    assert "unchecked" not in result.stderr

@@ -62,7 +62,7 @@ def test_ignored_and_blocked_signals_stay_so():
 @pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}])
 def test_the_environment_gains_only_our_variables(tmp_path, locale):
     (tmp_path / "hook.py").write_text(
-        "import os, interpose\nos.environ['LEAK'] = '1'\nprint('noise')\ninterpose.on_exit(id)"
+        "import os, interpose\nos.environ['LEAK'] = '1'\nprint('noise')\ninterpose.on_exit(list)"
     )
     given = {"PATH": os.environ["PATH"], "ODD": "a=b\nc", **locale}
     output = call(*INTERPOSE, "run", "--hook", "hook.py", "env", "-0", env=given).stdout
@@ -125,7 +125,7 @@ def test_a_broken_hook_stops_the_run_before_the_program_starts(tmp_path, source,
 
 
 def test_env_prints_only_lines_for_a_shell(tmp_path):
-    (tmp_path / "it's a hook.py").write_text("import interpose\nprint('noise')\ninterpose.on_exit(id)")
+    (tmp_path / "it's a hook.py").write_text("import interpose\nprint('noise')\ninterpose.on_exit(list)")
     shim = call(*INTERPOSE, "env", "--shim").stdout.removesuffix("\n")
     lines = call(*INTERPOSE, "env", "--hook", "it's a hook.py", env=os.environ | {"LD_PRELOAD": "libm.so.6"}).stdout
     result = call("sh", "-ec", f"{lines}echo $LD_PRELOAD")

@@ -68,7 +68,7 @@ def test_print_trace_and_summary_agree_with_the_device(offline):
     assert f"{len(packets)} launches of 3 kernels" in result.stderr
     assert "'scael*' matched no kernel; nearest: scale" in result.stderr
     printed = re.findall(r"#\d+ .*", result.stderr)
-    assert printed[0] == "#0 scale grid=4x1x1 block=64x1x1 arg0=alloc1+0 arg1=2 arg2=256"
+    assert printed[0] == "#0 scale grid=4x1x1 block=64x1x1 arg0=alloc1+0 arg1=2.0 arg2=256"
     assert re.search(r"axpy .* arg0=\{[\w+]+, alloc2\+0, alloc3\+0, ", printed[1])
     assert printed[:4] == offline("trace", LATEST).splitlines()[:4]
     launches = [launch for launch in interpose.open(LATEST).launches() if not launch["captured"]]
@@ -89,7 +89,7 @@ def test_a_summary_covers_its_own_invocation_and_findings_can_fail_it(offline):
     second = on_cann("-o out --error-exitcode 9")
     assert (first.returncode, second.returncode) == (9, 0)
     assert "3 findings (hook.py:<lambda>)" in first.stderr and "left out" in first.stderr
-    assert second.stderr.startswith("interpose: 1 launch of 1 kernel, recorded in out\n")
+    assert "\ninterpose: 1 launch of 1 kernel, recorded in out\n" in second.stderr
     assert offline("show", "out", "--json")["launches"] == 4
     [dump] = interpose.open("out").dumps()
     assert "add_custom" in offline("show", dump.path)
@@ -206,3 +206,33 @@ def test_doctor_survives_a_runtime_that_aborts():
     result = call([*INTERPOSE, "doctor"], {"LD_LIBRARY_PATH": os.getcwd()})
     assert result.returncode == 0
     assert re.search(r"^cann .*it ended the process \(Aborted\)", result.stdout, re.MULTILINE)
+
+
+def test_a_folder_that_holds_an_earlier_job(offline):
+    earlier = "twice also holds 1 process of an earlier job"
+    assert "earlier job" not in on_cann("-o twice").stderr + on_cann("-o once").stderr
+    assert earlier in call([*INTERPOSE, "env", "-o", "twice"], {}).stderr
+    assert earlier in on_cann("--quiet -o twice").stderr
+    assert offline("diff", "twice", "once", status=1).startswith("A has 2 processes with launches, and B has 1")
+    assert offline("diff", "once", "twice", "--json", status=1)["unequal_processes"] == [{"rank": None, "a": 1, "b": 2}]
+    assert offline("diff", "twice", "twice", "--json")["unequal_processes"] == []
+
+
+def test_ranks_that_share_a_folder_are_no_earlier_job():
+    def warned(rank):
+        words = [*INTERPOSE, "run", "-o", "shared", *cann_command()]
+        return "earlier job" in call(words, cann.environment("9.2") | {"RANK": rank}).stderr
+
+    assert [warned(rank) for rank in "101"] == [False, False, True]
+
+
+def test_a_kernel_entry_that_matches_nothing(offline):
+    Path("kernels.toml").write_text("[[kernel]]\nmatch = ['add', 'add_*']\n")
+    line = "[[kernel]] 'add' matched no kernel; nearest: add_custom\n"
+    given = ("-c", "kernels.toml")
+    texts = [on_cann("-c kernels.toml --dtype 0=float32").stderr, offline("show", LATEST, *given)]
+    texts += [call([*INTERPOSE, *words, *given], {}).stderr for words in (["trace", LATEST], ["diff", LATEST, LATEST])]
+    assert [(line in text, text.count("matched no kernel")) for text in texts] == [(True, 1)] * 4
+    assert offline("show", LATEST, *given, "--json")["unmatched_entries"] == [
+        {"pattern": "add", "nearest": ["add_custom"]}
+    ]

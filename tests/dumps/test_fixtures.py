@@ -64,3 +64,8 @@ def test_the_run_opens_shows_and_traces(run):
     assert offline("diff", run, run, "--json").report["with_buffers"] == 2
     for dump, copy in zip(interpose.open(run).dumps(), (HIP_DUMP, CANN_DUMP), strict=True):
         assert offline("diff", dump.path, copy).status == 0
+
+
+def test_a_dump_without_serials_shows_addresses_and_invents_no_numbers():
+    address = product.manifest(HIP_DUMP)["pointers"][0]["address"]
+    assert f"arg2 = {address}\n" in offline("show", HIP_DUMP).stdout

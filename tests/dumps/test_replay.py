@@ -9,6 +9,7 @@ import numpy
 import pytest
 
 import interpose
+from interpose.analysis.replay import render
 from tests.bed import cann, hip, product
 from tests.dumps import tools
 from tests.dumps.tools import ADD, EVERY_LAUNCH, RAMP, on_cann, on_hip, replays
@@ -130,6 +131,8 @@ def test_another_cann_build_and_tolerances(cann_dumps, add_knowledge, tmp_path):
     assert (absolute.status, absolute.differing, absolute.buffers["z"]["first"]) == (1, {"z": 5}, [251])
     assert (relative.status, relative.buffers["z"]["tolerated"]) == (0, 255)
     assert (untyped.status, untyped.buffers["arg2"]["count"]) == (1, 1024)
+    assert render(untyped.report).endswith("a buffer of unknown dtype is compared bit for bit")
+    assert "unknown dtype" not in render(absolute.report)
     assert larger.refused("48 bytes of arguments")
     assert foreign.refused("holds no CANN code")
     assert absent.refused("absent")

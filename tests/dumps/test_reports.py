@@ -1,9 +1,11 @@
 """show and diff of dumps."""
 
+import re
+
 import numpy
 import pytest
 
-from tests.bed import cann, product
+from tests.bed import cann, hip, product
 from tests.dumps import tools
 from tests.dumps.tools import ADD, offline, on_cann, on_hip
 
@@ -110,3 +112,60 @@ def test_a_struct_declared_afterwards_removes_a_false_pointer(hip_dumps, tmp_pat
     assert "arg0+24" in offline("show", dump, "--json").buffers
     declared = offline("show", dump, "--json", "-c", config).buffers
     assert [name for name in declared if name.startswith("arg0")] == ["arg0+8", "arg0+16"]
+
+
+def test_show_numbers_allocations_as_the_run_does(tmp_path):
+    program = [hip.program(hip.APPS / "scenarios.hip"), "in-place", "struct"]
+    result = product.run(tmp_path, program, "--dump", "axpy", env=on_hip())
+    traced = offline("trace", result.folder, "--kernel", "axpy").stdout
+    shown = offline("show", *result.dumps).stdout
+    assert re.findall(r"(alloc\d+)\+0", shown) == re.findall(r"(alloc\d+)\+0", traced) == ["alloc2", "alloc3"]
+
+
+@pytest.mark.parametrize("command", ["show", "diff", "export"])
+def test_kernel_entries_of_which_none_fits_the_dump(cann_dumps, tmp_path, command):
+    dump, config = cann_dumps["pool"], tmp_path / "kernels.toml"
+    rest = {"show": (), "diff": (dump,), "export": ("--format", "safetensors", "-o", tmp_path / "out")}[command]
+    words = (command, dump, *rest, "-c", config, "--dtype", "0=float32")
+    config.write_text("[[kernel]]\nmatch = 'add'\n")
+    assert "[[kernel]] 'add' matched no kernel; nearest: add_custom" in product.command(*words).stderr
+    config.write_text("[[kernel]]\nmatch = 'add'\n[[kernel]]\nmatch = 'add*'\n")
+    assert "matched no kernel" not in product.command(*words).stderr
+
+
+def test_pointers_in_a_struct_are_typed_and_sized_afterwards(hip_dumps, tmp_path):
+    tools.write(tmp_path / "job.h", "struct Axpy { char tag; const float *x; float *y; float a; int n; };")
+    declared = '[[kernel]]\nmatch = "*"\nheader = "job.h"\nsignature = "void (Axpy job)"\n'
+
+    def shown(more, *flags):
+        config = tools.write(tmp_path / "job.toml", declared + more)
+        outcome = offline("show", hip_dumps["struct"], "--json", "-c", config, *flags)
+        assert outcome.stderr == ""
+        return [(outcome.buffers[name]["dtype"], outcome.buffers[name]["size"]) for name in ("job+8", "job+16")]
+
+    assert shown("") == [("float32", 1024), ("float32", 1024)]
+    assert shown('args."job+8".shape = [3]', "--dtype", "0+16=int32") == [("float32", 12), ("int32", 1024)]
+    assert shown("", "--dtype", "job=int8", "--dtype", "job+8=half") == [("float16", 1024), ("int8", 1024)]
+
+
+def test_a_member_of_a_tensor_list_is_typed_during_the_run(tmp_path):
+    program = cann.scenario_list(cann.add_kernel(), [f"{ADD} list size-words"])
+    [dump] = product.run(tmp_path, program, "--dump", "*", "--dtype", "0[1]=float32", env=on_cann()).dumps
+    buffers = offline("show", dump, "--json").buffers
+    assert [name for name, buffer in buffers.items() if buffer["dtype"]] == ["arg0[1]"]
+
+
+def test_a_dead_pointer_in_a_declared_struct_is_named(tmp_path):
+    tools.write(tmp_path / "job.h", "struct Axpy { char tag; const float *x; float *y; float a; int n; };")
+    tools.write(
+        tmp_path / "spoil.py",
+        "import interpose\n"
+        "@interpose.on_launch\n"
+        "def spoil(launch):\n"
+        "    job = launch.args[0]\n"
+        "    job.raw = job.raw[:8] + (0xDEAD000).to_bytes(8, 'little') + job.raw[16:28] + bytes(4)\n",
+    )
+    config = f'[[kernel]]\nmatch = "*"\nheader = "{tmp_path}/job.h"\nsignature = "void (Axpy job)"'
+    program = [hip.program(hip.APPS / "scenarios.hip"), "struct"]
+    [dump] = product.run(tmp_path, program, "--hook", "spoil.py", "--dump", "*", config=config, env=on_hip()).dumps
+    assert product.manifest(dump)["left_out"] == ["what job+8 points to: 0xdead000 is in no live allocation"]

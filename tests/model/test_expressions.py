@@ -145,3 +145,23 @@ JSON = st.recursive(st.integers(0, 3) | st.integers(15, 21) | st.sampled_from(["
 def test_any_input_gives_a_64_bit_value_or_an_input_error(source):
     with suppress(InputError):
         assert -(2**63) <= Expression(source).evaluate(SCOPE) < 2**63
+
+
+@pytest.mark.parametrize(
+    ("source", "args", "hint"),
+    [
+        ("n", {0: 1, "n": 1}, "did you mean 'args.n'?"),
+        ("tileNum", {0: 1}, "did you mean 'tiling.tileNum'?"),
+        ("tileNum", {0: 1, "tileNum": 1}, "did you mean 'args.tileNum' or 'tiling.tileNum'?"),
+        ("cuont", {0: 1, "count": 1}, "did you mean 'args.count'?"),
+        ("blokcs", {0: 1}, "did you mean 'blocks'?"),
+        ("arg0", {0: 1}, "did you mean 'args[0]'?"),
+        ("args.arg0", {0: 1}, "did you mean 'args[0]'?"),
+        ("n", {0: 1}, "args.n needs a signature in [[kernel]]"),
+        ("args.n", {0: 1}, "args.n needs a signature in [[kernel]]"),
+    ],
+)
+def test_an_unknown_name_is_looked_for_among_arguments_and_tiling_fields(source, args, hint):
+    with pytest.raises(EvaluationError) as caught:
+        Expression(source).evaluate({"blocks": 1, "args": args, "tiling": {"tileNum": 4}})
+    assert hint in str(caught.value)
