@@ -34,9 +34,7 @@ def _mention_earlier_job(folder: Path) -> None:
         # The other ranks of this job may have started already.
         if earlier := [process for process in read_processes(folder) if rank is None or process.rank == rank]:
             held = counted(len(earlier), "process")
-            say(
-                f"{shortest(str(folder))} also holds {held} of an earlier job; name a new folder with -o to keep them apart"
-            )
+            say(f"{shortest(str(folder))} also holds {held} of an earlier job; a new -o keeps them apart")
 
 
 def _try_hooks(config: Config) -> str:
