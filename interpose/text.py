@@ -2,6 +2,7 @@
 
 import re
 import sys
+from contextlib import suppress
 
 _NAME_LENGTH_IN_PATHS = 64
 
@@ -32,5 +33,7 @@ def counted(count: int, noun: str) -> str:
 
 def say(message: str) -> None:
     """Write one of our own messages to stderr, in one piece so that ranks do not cut into each other."""
-    sys.stderr.write("".join(f"interpose: {printable(line)}\n" for line in message.split("\n")))
-    sys.stderr.flush()
+    text = "".join(f"interpose: {printable(line)}\n" for line in message.split("\n"))
+    with suppress(OSError, AttributeError):  # stderr may be closed
+        sys.stderr.write(text)
+        sys.stderr.flush()

@@ -81,6 +81,5 @@ def _report(config: Config, folder: Path, invocation: str, command: list[str], s
     lines += crash_text.render(crashes(processes, command=command, status=status))
     if lines:
         prefix = "" if job.rank() is None else f"[rank {job.rank()}] "
-        with suppress(OSError, AttributeError):  # stderr may be closed
-            say("\n".join(prefix + line for line in lines))
+        say("\n".join(prefix + line for line in lines))
     return len(report["findings"])

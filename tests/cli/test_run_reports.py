@@ -89,7 +89,10 @@ def test_a_summary_covers_its_own_invocation_and_findings_can_fail_it(offline):
     second = on_cann("-o out --error-exitcode 9")
     assert (first.returncode, second.returncode) == (9, 0)
     assert "3 findings (hook.py:<lambda>)" in first.stderr and "left out" in first.stderr
-    assert "\ninterpose: 1 launch of 1 kernel, recorded in out\n" in second.stderr
+    assert second.stderr.splitlines()[:2] == [
+        "interpose: out also holds 1 process of an earlier job; a new -o keeps them apart",
+        "interpose: 1 launch of 1 kernel, recorded in out",
+    ]
     assert offline("show", "out", "--json")["launches"] == 4
     [dump] = interpose.open("out").dumps()
     assert "add_custom" in offline("show", dump.path)
@@ -236,3 +239,9 @@ def test_a_kernel_entry_that_matches_nothing(offline):
     assert offline("show", LATEST, *given, "--json")["unmatched_entries"] == [
         {"pattern": "add", "nearest": ["add_custom"]}
     ]
+
+
+def test_a_remark_with_no_stderr_to_go_to_does_not_stop_the_program():
+    on_cann("-o twice")
+    result = call(["sh", "-c", '"$@" 2>&-', "sh", *INTERPOSE, "run", "-o", "twice", "echo", "ran"], {})
+    assert (result.returncode, result.stdout) == (0, "ran\n")
