@@ -44,14 +44,14 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @property
     def _subject(self) -> str:
-        return f"launch #{self.index} of {self._site.label}"
+        return f"launch #{self.index} of {self._site.kernel.label}"
 
     @property
     def _identity(self) -> dict[str, Any]:
         return {"launch": self.index, "kernel": self.kernel.symbol}
 
     def _warn_once(self, message: str, kind: object) -> None:
-        self._process.journal.warn(f"{self._site.label}: {message}", (self._site.label, kind))
+        self._process.journal.warn(f"{self._site.kernel.label}: {message}", (self._site.kernel.label, kind))
 
     @property
     def kernel(self) -> Kernel:

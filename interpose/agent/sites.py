@@ -73,7 +73,6 @@ class Site:
         self.kernel = kernel
         self.target = target
         self.id = next(process.ids)
-        self.label = kernel.label
         names = spellings(kernel.symbol, kernel.name, kernel.demangled)
         self.knowledge = Knowledge(process.config.kernels, names)
         hooks = process.launch_hooks
@@ -117,7 +116,7 @@ class Site:
             while self.knowledge.problems:
                 problem = self.knowledge.problems.pop()
                 if block.data:
-                    self.process.journal.warn(f"[[kernel]] does not fit {self.label}: {problem}")
+                    self.process.journal.warn(f"[[kernel]] does not fit {self.kernel.label}: {problem}")
             self._slots[key] = fit(slots, end) if any(slot.end > end for slot in slots) else slots
         return self._slots[key]
 

@@ -10,6 +10,7 @@ from interpose.analysis import cpp_cann_text, cpp_text, reproducer
 from interpose.analysis.export import Export
 from interpose.binaries import Image
 from interpose.binaries.description import MAGIC_CUBE, MAGIC_VECTOR
+from interpose.model.memory import ALIGNMENT
 from interpose.model.record import HAS_TILING
 from interpose.model.slots import WORD
 from interpose.runtimes.cann.registering import key_for, magic_for
@@ -72,7 +73,7 @@ def _tables(dump: DumpFolder, export: Export) -> dict[str, object]:
             "    " + " ".join(f"0x{byte:02x}," for byte in data[offset : offset + WORD]) + f" // {offset}\n"
             for offset in range(0, len(data), WORD)
         ),
-        "alignment": reproducer.ALIGNMENT,
+        "alignment": ALIGNMENT,
     }
 
 

@@ -17,7 +17,7 @@ from interpose.analysis.relocation import Move, Relocation
 from interpose.analysis.replay_code import choose_image
 from interpose.analysis.replay_edits import Edits
 from interpose.errors import InputError
-from interpose.model.memory import CHUNK_SIZE
+from interpose.model.memory import ALIGNMENT, CHUNK_SIZE
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD
 from interpose.runtimes import library
@@ -106,14 +106,14 @@ class Session:
             self._notes.append(f"the variable {old.variable} was not restored: the code has none of that name and size")
         try:
             address = self._replayer.allocate(max(old.size, 1))
-            if (old.address - address) % reproducer.ALIGNMENT:
+            if (old.address - address) % ALIGNMENT:
                 self._device.free(address)
-                address = self._replayer.allocate(old.size + reproducer.ALIGNMENT)
+                address = self._replayer.allocate(old.size + ALIGNMENT)
         except CallFailed as error:
             raise InputError(
                 f"the device has no room for the {byte_count(old.size)} around {old.name}: {error}"
             ) from None
-        return address + (old.address - address) % reproducer.ALIGNMENT
+        return address + (old.address - address) % ALIGNMENT
 
     def _arguments(self) -> ArgumentBlock:
         block, data = self._manifest.argument_block, self._plan.edits.data[:]

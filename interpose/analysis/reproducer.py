@@ -10,7 +10,6 @@ from interpose.store.dump_folder import DumpFolder
 from interpose.store.manifest import Manifest
 from interpose.store.naming import buffer_names
 
-ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
 #: In allocations up to this size, memory that was not saved is zeroed. In a pool that would take too long.
 _LARGEST_ZEROED = 64 << 20
 _OTHER_AI_CPU_CALLS = ("rtKernelLaunchEx", "rtKernelLaunchFwk", "rtFusionLaunch")

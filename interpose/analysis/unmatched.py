@@ -38,7 +38,12 @@ def unmatched_entries(entries: Sequence[KernelEntry], processes: Sequence[Proces
 
 def warn_if_no_entry_fits(entries: Sequence[KernelEntry], dump: Dump) -> None:
     """A dump has one kernel, so a file with entries for others is no mistake while one of them fits."""
-    kernel = StoredKernel({**dump.manifest, "symbol": dump.manifest["kernel"]})
+    from interpose.store.dump import folder_of  # a run's summary needs none of the dump modules
+
+    manifest = folder_of(dump).manifest
+    kernel = StoredKernel(
+        {"symbol": manifest.kernel, "name": manifest.name, "demangled": manifest.demangled, "runtime": manifest.runtime}
+    )
     patterns = _patterns(entries)
     if not matches(patterns, kernel.names):
         say_unmatched(ENTRY, _unmatched(patterns[:_NEAREST_SHOWN], [kernel]))

@@ -9,11 +9,10 @@ from dataclasses import replace
 import interpose
 from interpose.hooks.checking import Check, Use, uses
 from interpose.hooks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Changes, Tally, can_be_nan
-from interpose.model.memory import CHUNK_SIZE, SMALLEST_POOL
+from interpose.model.memory import ALIGNMENT, CHUNK_SIZE, SMALLEST_POOL
 from interpose.model.slots import WORD
 from interpose.text import counted
 
-_POOL_ALIGNMENT = 256
 _NO_TENSORS = ("workspace", "tiling")
 _CAUSES = {NAN: (NAN, UNWRITTEN), INF: (NAN, INF)}
 
@@ -154,7 +153,7 @@ class Nan:
 def _may_start_a_tensor(use: Use) -> bool:
     """In an undeclared struct, a small field with stale padding can pass for a pointer into the middle of one."""
     is_guess = use.slot.size > WORD and use.slot.layout is None and not use.buffer.dtype
-    return not is_guess or use.buffer.address % _POOL_ALIGNMENT == 0
+    return not is_guess or use.buffer.address % ALIGNMENT == 0
 
 
 def _tensors(using: list[Use]) -> list[_Tensor]:

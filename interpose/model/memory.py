@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 CHUNK_SIZE = 4 << 20
+ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
 SMALLEST_POOL = 2 << 20  # frameworks carve tensors out of allocations of at least this size
 MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped", 5: "graph"}
 
