@@ -1,0 +1,40 @@
+"""The Python in which the real clients run: the suite's own, with large packages that stay out of .venv.
+
+python = pythons.with_packages("cann", pythons.torch(), pythons.installed("--no-deps", "torch-npu==2.13.0"))
+"""
+
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+from tests.bed.cache import REPOSITORY, cached, missing
+
+
+def installed(*arguments):
+    """A folder into which pip has installed something. The arguments are pip's, and the last is a pinned package."""
+
+    def install(folder):
+        pip = [sys.executable, "-m", "pip", "install", "--no-compile", "--only-binary=:all:", "--target", folder]
+        result = subprocess.run([*pip, *arguments], capture_output=True, text=True)
+        if result.returncode:
+            missing(f"{arguments[-1]} ({result.stderr.strip()})")
+
+    return cached(f"pip-{arguments[-1].partition('==')[0]}", [*arguments, sys.version_info[:2]], install)
+
+
+def torch():
+    return installed("pyyaml", "torch==2.13.0")
+
+
+def with_packages(name, *folders, start=""):
+    """A `python` that imports from the folders, and then from this checkout and .venv. It first imports `start`."""
+    lines = [*map(str, folders), str(REPOSITORY), sysconfig.get_path("purelib"), start and f"import {start}"]
+
+    def make(folder):
+        venv.create(folder, symlinks=True)
+        packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
+        (packages / "clients.pth").write_text("\n".join(lines) + "\n")
+
+    return cached(f"python-{name}", [lines], make) / "bin/python"
