@@ -12,7 +12,7 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, PlatformError
 
-MAKE_TARGETS = {"interpose.libinterpose": "shim", "interpose.libanchor": "anchor"}
+MAKE_TARGETS = {"interpose.libinterpose": "shim", "interpose.libbootstrap": "bootstrap"}
 
 
 def check_machine() -> None:

@@ -1,7 +1,7 @@
 // An intercepted call on its way through the shim. interpose/runtimes/shim.py mirrors these structs and forms.
 #pragma once
 
-#include "log_format.h"
+#include "record/log_format.h"
 
 #include <stdbool.h>
 #include <stddef.h>

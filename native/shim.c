@@ -1,14 +1,14 @@
-// The exported entry points: one wrapper for each line of calls.def. The loader's functions are in loader.c.
+// The exported entry points: one wrapper for each line of calls.def. The loader's functions are in loader/.
+#include "base/thread.h"
+#include "loader/routes.h"
 #include "parameters.h"
-#include "routes.h"
-#include "thread.h"
 
 #include <errno.h>
 
 __attribute__((flatten)) static word dispatch(struct call *call) {
     // A runtime calls its own entry points, and hooks may call it too. Only the outermost call counts.
     if (inside_shim)
-        return forward_unseen(call);
+        return forward_unrecorded(call);
     int saved_errno = errno;
     inside_shim = true;
     struct thread *thread = this_thread();
@@ -20,7 +20,7 @@ __attribute__((flatten)) static word dispatch(struct call *call) {
         errno = thread->saved_errno;
     } else {
         errno = saved_errno;
-        result = forward_unseen(call);
+        result = forward_unrecorded(call);
     }
     inside_shim = false;
     return result;

@@ -17,14 +17,14 @@ _LARGEST_GUARD = 1 << 30
 class LiveAllocationCall(LiveEvent, AllocationCall):
     def __init__(self, process: Process, address: int) -> None:
         self._process, self._address = process, address
-        call = self._visit.call.contents
+        call = self._upcall.call.contents
         self._called, self._stream = process.shim.entry_of(call), call.stream
-        self._allocation: Allocation = self._visit.allocation.decoded()._replace(device=self._visit.device)
+        self._allocation: Allocation = self._upcall.allocation.decoded()._replace(device=self._upcall.device)
         self._is_free = self._allocation.address != 0
 
     def _before_resuming(self) -> None:
         if not self._is_free and self._status == 0:
-            self._allocation = self._visit.allocation.decoded()
+            self._allocation = self._upcall.allocation.decoded()
 
     @property
     def _entry(self) -> Entry:
@@ -55,7 +55,7 @@ class LiveAllocationCall(LiveEvent, AllocationCall):
             raise InputError(f"a guard's size is a multiple of {_GUARD_UNIT} up to 1 GiB, not {size}")
         if self._returned or not self._entry.form & GUARDABLE or not 0 < self.size < 1 << 62:
             raise Refused(f"this {self.call} cannot be given guard zones")
-        self._visit.allocation.guard = max(self._visit.allocation.guard, size)
+        self._upcall.allocation.guard = max(self._upcall.allocation.guard, size)
 
 
 def enter(process: Process, hooks: list[Hook], address: int, _record: None) -> Resume | None:

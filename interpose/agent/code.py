@@ -15,7 +15,7 @@ from interpose.binaries.names import split_tiling_key, without_mix_suffix
 from interpose.caching import cached_property
 from interpose.errors import Error, InputError
 from interpose.model.kernel import Kernel
-from interpose.runtimes.shim import BY_KEY, BY_NAME, RUNTIMES, Entry, NativeBinary, Passing, Source, Visit
+from interpose.runtimes.shim import BY_KEY, BY_NAME, RUNTIMES, Entry, NativeBinary, Passing, Source, Upcall
 
 _KEYS_SHOWN = 12
 
@@ -51,27 +51,27 @@ class Code:
     def __init__(self) -> None:
         self._loaded: dict[int, Loaded] = {}
 
-    def load(self, process: Process, visit: Visit) -> Resume | None:
-        loaded = self._find(process, visit.binary.contents)
+    def load(self, process: Process, upcall: Upcall) -> Resume | None:
+        loaded = self._find(process, upcall.binary.contents)
         if loaded.runtime != "hip":
             return None
-        process.adapter("hip").note_load(visit)
+        process.adapter("hip").note_load(upcall)
 
         def explain(_address: int, _record: None) -> None:
-            if visit.status:
+            if upcall.status:
                 with suppress(Error):
-                    self._image(process, loaded, visit.device)
+                    self._image(process, loaded, upcall.device)
 
         # Asked now: after a failed load, the question would erase the application's last error.
-        process.adapter("hip").target(visit.device)
+        process.adapter("hip").target(upcall.device)
         return explain
 
-    def unload(self, visit: Visit) -> None:
-        self._loaded.pop(visit.binary.contents.id, None)
+    def unload(self, upcall: Upcall) -> None:
+        self._loaded.pop(upcall.binary.contents.id, None)
 
-    def lookup_failed(self, process: Process, visit: Visit) -> None:
+    def lookup_failed(self, process: Process, upcall: Upcall) -> None:
         """CANN has no kernel for a tiling key, or HIP is aborting and this binary may be why."""
-        native = visit.binary.contents
+        native = upcall.binary.contents
         if RUNTIMES[native.runtime] == "hip":
             loaded = self._loaded.get(native.id) or Loaded(process, native)
             with suppress(Error, OSError):
@@ -80,18 +80,18 @@ class Code:
             return
         loaded = self._find(process, native)
         with suppress(Error):
-            _by_key(process, loaded, self._image(process, loaded, visit.device), visit.call.contents.key)
+            _by_key(process, loaded, self._image(process, loaded, upcall.device), upcall.call.contents.key)
 
-    def kernel(self, process: Process, entry: Entry, visit: Visit) -> Kernel:
-        call, source = visit.call.contents, visit.source.contents if visit.source else None
+    def kernel(self, process: Process, entry: Entry, upcall: Upcall) -> Kernel:
+        call, source = upcall.call.contents, upcall.source.contents if upcall.source else None
         given = call.name if entry.form & BY_NAME else source.name if source else None
         name = given.decode(errors="backslashreplace") if given else None
         key = call.key if entry.form & BY_KEY else source.key if source and source.by_key else None
-        loaded = self._find(process, visit.binary.contents) if visit.binary else None
+        loaded = self._find(process, upcall.binary.contents) if upcall.binary else None
         if loaded is None and name is None:
             with suppress(Error):
-                name = process.adapter(entry.runtime).ask_name(entry, call.function, visit.device)
-            loaded = self._only_owner(process, name, visit.device) if name else None
+                name = process.adapter(entry.runtime).ask_name(entry, call.function, upcall.device)
+            loaded = self._only_owner(process, name, upcall.device) if name else None
         library = loaded.library if loaded else None
         if entry.variety == Passing.OPAQUE:
             return _unread(entry.runtime, name or entry.name, library, "AI CPU and fusion launches are not decoded")
@@ -99,7 +99,7 @@ class Code:
         try:
             if loaded is None:
                 raise InputError("its code was not seen being loaded")
-            image = self._image(process, loaded, visit.device)
+            image = self._image(process, loaded, upcall.device)
             code = _by_name(image, name) if key is None else _by_key(process, loaded, image, key)
             return kernel_of(image, code, library)
         except (Error, OSError) as error:

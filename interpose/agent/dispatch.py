@@ -20,7 +20,7 @@ from interpose.model import record
 from interpose.model.kernel import Kernel
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.adapter import Replacement
-from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Visit
+from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Upcall
 
 _GRAPH_BYTES_WITHOUT_TRACE = 64 << 20
 
@@ -35,17 +35,17 @@ class Dispatcher:
         self._replacements: dict[object, Image] = {}
         self._graph_bytes = 0
 
-    def plan(self, visit: Visit, data: bytes) -> None:
-        entry = self._process.shim.entry_of(visit.call.contents)
+    def plan(self, upcall: Upcall, data: bytes) -> None:
+        entry = self._process.shim.entry_of(upcall.call.contents)
         if entry.variety == Passing.GRAPH:
-            plan = self._plan_graph(self.graphs[visit.call.contents.function], entry.runtime)
+            plan = self._plan_graph(self.graphs[upcall.call.contents.function], entry.runtime)
         else:
-            plan = self._plan_kernel(entry, visit, record.decode(data).arguments)
-        visit.plan = ctypes.addressof(plan)
+            plan = self._plan_kernel(entry, upcall, record.decode(data).arguments)
+        upcall.plan = ctypes.addressof(plan)
 
-    def _plan_kernel(self, entry: Entry, visit: Visit, block: record.ArgumentBlock) -> Plan:
-        kernel = self._code.kernel(self._process, entry, visit)
-        site = self._site(entry.runtime, kernel, self._process.adapter(entry.runtime).target(visit.device))
+    def _plan_kernel(self, entry: Entry, upcall: Upcall, block: record.ArgumentBlock) -> Plan:
+        kernel = self._code.kernel(self._process, entry, upcall)
+        site = self._site(entry.runtime, kernel, self._process.adapter(entry.runtime).target(upcall.device))
         if site.plan is None:
             plan = site.make_plan(entrance(self, site))
             site.plan = site.plan or plan  # another thread's may already be counting launches
@@ -55,7 +55,7 @@ class Dispatcher:
                 block = block._replace(data=bytes(WORD) + block.data, patches=patches)
             elif site.parameters_size and (entry.runtime == "hip" or not block.data):
                 block = record.ArgumentBlock(bytes(site.parameters_size))
-            slots = site.slots(block, entry, lambda: visit)
+            slots = site.slots(block, entry, lambda: upcall)
             if entry.runtime == "hip" and site.parameters_size:
                 site.fixed_args = [slot for slot in slots if not slot.hidden]
             self.announce_once(site, slots)

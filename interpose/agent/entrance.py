@@ -61,7 +61,7 @@ def entrance(dispatcher: Dispatcher, site: Site) -> Callable[[int, bytes], Resum
 
 
 def _run_selected(site: Site, launch: LiveLaunch, captured: bool) -> None:
-    ordinal = launch._visit.ordinal
+    ordinal = launch._upcall.ordinal
     for selection in site.captured_selections if captured else site.selections:
         launch._hook = selection.hook
         try:

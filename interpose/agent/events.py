@@ -20,7 +20,7 @@ from interpose.model.launch import Event, Frame, StreamEvent
 from interpose.model.memory import Memory
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import CallFailed, Device, TimedOut
-from interpose.runtimes.shim import PER_THREAD_STREAM, Entry, Visit
+from interpose.runtimes.shim import PER_THREAD_STREAM, Entry, Upcall
 
 Resume = Callable[[int, None], None]
 _TIMED_OUT = -1
@@ -31,7 +31,7 @@ class LiveEvent(Event):
     """Class attributes stand for what most events never set, since setting up must cost next to nothing."""
 
     _process: Process
-    _address: int  # of the shim's visit; 0 once the event has expired
+    _address: int  # of the shim's upcall; 0 once the event has expired
     _hook: Hook | None = None
     _waiting: tuple[tuple[Hook, Generator[Any, None, Any]], ...] = ()
     _edits: Any = None
@@ -58,9 +58,9 @@ class LiveEvent(Event):
         """The shim calls this after the real call."""
         try:
             self._returned = True
-            if not self._visit.status:  # a call that failed left nothing new to wait for
+            if not self._upcall.status:  # a call that failed left nothing new to wait for
                 self._waited = False
-            self._status = None if self._visit.skip else self._visit.status
+            self._status = None if self._upcall.skip else self._upcall.status
             self._hook = None
             self._before_resuming()
             for hook, generator in reversed(self._waiting):
@@ -95,10 +95,10 @@ class LiveEvent(Event):
         return {"launch": None, "kernel": None}
 
     @property
-    def _visit(self) -> Visit:
+    def _upcall(self) -> Upcall:
         if not self._address:
             raise Unavailable("this event has expired: copy what you need from it while its hooks run")
-        return Visit.from_address(self._address)
+        return Upcall.from_address(self._address)
 
     @property
     @abstractmethod
@@ -109,7 +109,7 @@ class LiveEvent(Event):
         return self._process.adapter(self.runtime)
 
     def _device(self) -> Device:
-        return self._adapter.device(self._visit.device)
+        return self._adapter.device(self._upcall.device)
 
     @abstractmethod
     def _wait(self) -> None:
@@ -172,7 +172,7 @@ class LiveEvent(Event):
     def stack(self) -> tuple[Frame, ...]:
         from interpose.agent.stack import frames
 
-        return frames(self._process.shim, self._visit.call.contents.caller)
+        return frames(self._process.shim, self._upcall.call.contents.caller)
 
     @property
     def folder(self) -> Path:

@@ -12,7 +12,7 @@ from interpose.agent.scratch import Lease, free
 from interpose.agent.sites import Site
 from interpose.model import record
 from interpose.runtimes.adapter import Edits, KnownSizes
-from interpose.runtimes.shim import Call, GraphChange, Plan, Visit
+from interpose.runtimes.shim import Call, GraphChange, Plan, Upcall
 
 if TYPE_CHECKING:
     from interpose.agent.launch import LiveLaunch
@@ -103,8 +103,8 @@ class Graphs:
         if replaced:
             self._free_unused()
 
-    def change(self, visit: Visit) -> None:
-        call, device = visit.call.contents, visit.device
+    def change(self, upcall: Upcall) -> None:
+        call, device = upcall.call.contents, upcall.device
         match self._process.shim.entry_of(call).variety:
             case GraphChange.CLONE:
                 self._clone(call.handle, call.result, device)
@@ -140,7 +140,7 @@ class Graphs:
                 self._updates[call.graph] = list(self._groups.get(call.graph, ()))
             case GraphChange.END_CAPTURE:
                 captured = self._captures.pop(self._process.shim.stream_of(call), None)
-                if captured is not None and visit.status != 0:
+                if captured is not None and upcall.status != 0:
                     self._destroy(captured)
                 elif captured is not None:
                     self[captured].is_whole = True

@@ -1,4 +1,4 @@
-"""Finds the shim and the libpython that it will embed. native/installation.c is the other half."""
+"""Finds the shim and the libpython that it will embed. native/python/installation.c is the other half."""
 
 import hashlib
 import os

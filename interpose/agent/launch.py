@@ -78,7 +78,7 @@ class LiveLaunch(LaunchReader):
     def _editor(self) -> Editor:
         facts = (self._site.kernel.code, self._original, self.captured, self._record.device_address)
         context = Context(*facts, self._upload, self._wait, lambda message: self._warn_once(message, message))
-        return self._adapter.editor(self._visit, context)
+        return self._adapter.editor(self._upcall, context)
 
     def _editable(self) -> Edits:
         if self._returned or not self._address:
@@ -141,7 +141,7 @@ class LiveLaunch(LaunchReader):
         if edits is None:
             return
         if edits.skipped:
-            self._visit.skip = True
+            self._upcall.skip = True
             return
         try:
             if edits.replacement and edits.replacement.wants_pointer and not edits.appended:
@@ -152,7 +152,7 @@ class LiveLaunch(LaunchReader):
             self._warn_once(f"launched unchanged: {error}", str(error))
             self.count("launches whose changes were refused")
             return
-        self._visit.edited = self._sent = True
+        self._upcall.edited = self._sent = True
         self._process.shim.agent.append_record(self.as_sent(record.SENT))
 
     def as_sent(self, kind: int) -> bytes:
@@ -164,13 +164,13 @@ class LiveLaunch(LaunchReader):
     def _before_resuming(self) -> None:
         if self._sent:
             try:
-                self._editor.finish(self._visit.status)
+                self._editor.finish(self._upcall.status)
             except Error as error:
                 self._failed(error)
 
     @property
     def _ran_instead(self) -> bool:
-        """Whether a launch on a capturing stream left no node. See find_captured_node in native/graphs.h."""
+        """Whether a launch on a capturing stream left no node. See find_captured_node in native/handlers/graphs.h."""
         return self.runtime == "hip" and not (self._call.handle or self._call.out)
 
     def _after_hooks(self) -> None:

@@ -86,7 +86,7 @@ class LaunchReader(LiveStreamEvent, Launch):
         if logged.flags & record.ARGUMENTS_UNKNOWN:
             return logged.arguments
         if logged.argument_size > record.ARGUMENT_LIMIT:
-            return logged.arguments._replace(data=ctypes.string_at(self._visit.arguments, logged.argument_size))
+            return logged.arguments._replace(data=ctypes.string_at(self._upcall.arguments, logged.argument_size))
         return logged.arguments
 
     def _from_device(self) -> ArgumentBlock:
@@ -101,7 +101,7 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @cached_property
     def _original_slots(self) -> tuple[Slot, ...]:
-        return self._site.slots(self._original, self._entry, lambda: self._visit)
+        return self._site.slots(self._original, self._entry, lambda: self._upcall)
 
     @property
     def _slots(self) -> tuple[Slot, ...]:
@@ -130,7 +130,7 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @cached_property
     def _known_sizes(self) -> KnownSizes:
-        return self._adapter.sizes(self._site.kernel.code, self._visit)
+        return self._adapter.sizes(self._site.kernel.code, self._upcall)
 
     def _finder(self) -> Buffers:
         from interpose.agent.buffers import Buffers
@@ -186,12 +186,12 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @property
     def _call(self) -> Call:
-        return self._visit.call.contents  # type: ignore[no-any-return]
+        return self._upcall.call.contents  # type: ignore[no-any-return]
 
     @cached_property
     def variables(self) -> Mapping[str, Buffer]:
         image = self.kernel.image
-        found = self._adapter.variables(image, self._call, self._visit.device) if image else {}
+        found = self._adapter.variables(image, self._call, self._upcall.device) if image else {}
         return {name: self._own_buffer(*place, "variable") for name, place in found.items()}
 
     @property
@@ -218,7 +218,7 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     def dump(self, *, only_if_reported: bool = False) -> Path | None:
         if self._dump is None:
-            self._visit  # noqa: B018 - it raises once the launch has expired
+            self._upcall  # noqa: B018 - it raises once the launch has expired
             try:
                 self._dump = self._process.dumper.begin(self, inputs=not self._returned, tentative=only_if_reported)
             except OSError as error:

@@ -15,7 +15,7 @@ from interpose.model.kernel import Kernel
 from interpose.model.record import ArgumentBlock
 from interpose.model.selectors import spellings
 from interpose.model.slots import WORD, Slot, fit
-from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Visit
+from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Upcall
 
 if TYPE_CHECKING:
     from interpose.model.launch import Launch
@@ -107,11 +107,11 @@ class Site:
     def next_wanted(self, ordinal: int) -> int:
         return min((selection.next_wanted(ordinal) for selection in self.selections), default=NEVER_WANTED)
 
-    def slots(self, block: ArgumentBlock, entry: Entry, visit: Callable[[], Visit]) -> tuple[Slot, ...]:
+    def slots(self, block: ArgumentBlock, entry: Entry, upcall: Callable[[], Upcall]) -> tuple[Slot, ...]:
         """On CANN these can differ from one launch to the next."""
         end = min(block.parameters_end, len(block.data))
         if (key := (entry.variety, end)) not in self._slots:
-            found = self.process.adapter(self.runtime).slots(self.kernel.code, block, entry, visit())
+            found = self.process.adapter(self.runtime).slots(self.kernel.code, block, entry, upcall())
             slots = self.knowledge.refine(found, self.runtime, word_aligned=entry.variety == Passing.HANDLE)
             while self.knowledge.problems:
                 problem = self.knowledge.problems.pop()

@@ -18,7 +18,7 @@ from interpose.agent.output import Lines
 from interpose.agent.process import Process
 from interpose.config import verify
 from interpose.errors import Error
-from interpose.runtimes.shim import Shim, Visit
+from interpose.runtimes.shim import Shim, Upcall
 from interpose.store import job
 
 
@@ -46,28 +46,28 @@ class Agent:
         # Asked now, since the runtime may have shut down by the time that it matters.
         soc = process.adapter("cann").target(0) if shim.function("rtGetSocVersion") else None
 
-        def guarded(task: str, function: Callable[[Visit, Any], Any]) -> Callable[[int, bytes | None], Any]:
+        def guarded(task: str, function: Callable[[Upcall, Any], Any]) -> Callable[[int, bytes | None], Any]:
             def call(address: int, record: bytes | None) -> Any:
                 try:
-                    return function(Visit.from_address(address), record)
+                    return function(Upcall.from_address(address), record)
                 except BaseException as error:
                     process.journal.failed("the agent", task, error)
                     return None
 
             return call
 
-        def reset(_visit: Visit, _record: None) -> None:
+        def reset(_upcall: Upcall, _record: None) -> None:
             dispatcher.graphs.note_reset()
             process.release_devices()
 
         agent = shim.agent
         agent.plan = guarded("a first launch", dispatcher.plan)
-        agent.load = guarded("a load", lambda visit, _: code.load(process, visit))
-        agent.unload = guarded("an unload", lambda visit, _: code.unload(visit))
-        agent.lookup_failed = guarded("a lookup", lambda visit, _: code.lookup_failed(process, visit))
-        agent.graph_change = guarded("a change to a graph", lambda visit, _: dispatcher.graphs.change(visit))
+        agent.load = guarded("a load", lambda upcall, _: code.load(process, upcall))
+        agent.unload = guarded("an unload", lambda upcall, _: code.unload(upcall))
+        agent.lookup_failed = guarded("a lookup", lambda upcall, _: code.lookup_failed(process, upcall))
+        agent.graph_change = guarded("a change to a graph", lambda upcall, _: dispatcher.graphs.change(upcall))
         agent.reset = guarded("a reset", reset)
-        agent.exit = guarded("exit", lambda visit, _: self._end(process, soc))
+        agent.exit = guarded("exit", lambda upcall, _: self._end(process, soc))
         for event in ("allocate", "free"):
             if hooks := process.hooks[f"on_{event}"]:
                 from interpose.agent import allocations

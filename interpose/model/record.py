@@ -1,4 +1,4 @@
-"""One launch as the shim records it. native/log_format.h has the layout."""
+"""One launch as the shim records it. native/record/log_format.h has the layout."""
 
 import struct
 from typing import NamedTuple

@@ -13,7 +13,7 @@ from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.callers import OwnThread
 from interpose.runtimes.device import Device, as_word
-from interpose.runtimes.shim import Call, Entry, NativeBinary, Shim, Visit
+from interpose.runtimes.shim import Call, Entry, NativeBinary, Shim, Upcall
 
 if TYPE_CHECKING:
     from interpose.binaries import Binary, Image, KernelCode
@@ -55,10 +55,10 @@ class Context(NamedTuple):
 class Editor(ABC):
     """Changes one call. What it gives the runtime lives as long as it does."""
 
-    def __init__(self, adapter: Adapter, visit: Visit, context: Context) -> None:
+    def __init__(self, adapter: Adapter, upcall: Upcall, context: Context) -> None:
         self.adapter = adapter
-        self.visit = visit
-        self.call: Call = visit.call.contents
+        self.upcall = upcall
+        self.call: Call = upcall.call.contents
         self.entry = adapter.shim.entry_of(self.call)
         self.context = context
         self._kept: list[object] = []
@@ -143,19 +143,21 @@ class Adapter(ABC):
         """For a handle that we did not see being made."""
 
     @abstractmethod
-    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, visit: Visit) -> tuple[Slot, ...]: ...
+    def slots(
+        self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, upcall: Upcall
+    ) -> tuple[Slot, ...]: ...
 
     @abstractmethod
-    def editor(self, visit: Visit, context: Context) -> Editor: ...
+    def editor(self, upcall: Upcall, context: Context) -> Editor: ...
 
-    def note_load(self, visit: Visit) -> None:  # noqa: B027
+    def note_load(self, upcall: Upcall) -> None:  # noqa: B027
         """An explicit load is about to be made."""
 
     def latest_task(self) -> tuple[int, int]:
         """The ids, of the task and its stream, by which a fault would name this thread's latest launch."""
         return 0, 0
 
-    def sizes(self, code: KernelCode | None, visit: Visit) -> KnownSizes:
+    def sizes(self, code: KernelCode | None, upcall: Upcall) -> KnownSizes:
         return lambda tiling: ("allocation", {})
 
     def variables(self, image: Image, call: Call, number: int) -> dict[str, tuple[int, int]]:

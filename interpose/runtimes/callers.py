@@ -9,7 +9,7 @@ from typing import Any
 
 from interpose.errors import Unavailable
 from interpose.runtimes.device import TimedOut, as_word
-from interpose.runtimes.shim import RUNTIMES, Errand, Shim
+from interpose.runtimes.shim import RUNTIMES, Shim, WorkerCall
 
 _abandoned: list[object] = []  # the arguments of calls that may still be running
 
@@ -41,7 +41,7 @@ class OwnThread:
 
 
 class Worker(OwnThread):
-    """Calls from a second thread, which native/worker.h explains. `selector` is a HIP device or a CANN context."""
+    """Calls from a second thread (see native/python/worker.h). `selector` is a HIP device or a CANN context."""
 
     def __init__(self, shim: Shim, runtime: str, selector: int, timeout: float) -> None:
         super().__init__(shim)
@@ -49,10 +49,10 @@ class Worker(OwnThread):
         self._timeout = timeout
 
     def __call__(self, name: str, *arguments: Any) -> int:
-        errand = Errand(self._address(name), tuple(map(as_word, arguments)), *self._place, int(self._timeout * 1e9))
+        call = WorkerCall(self._address(name), tuple(map(as_word, arguments)), *self._place, int(self._timeout * 1e9))
         start = time.monotonic()
-        if self._shim.agent.run_errand(errand):
-            return ctypes.c_int32(errand.result).value
+        if self._shim.agent.run_on_worker(call):
+            return ctypes.c_int32(call.result).value
         if time.monotonic() - start < self._timeout / 2:
             raise Unavailable(
                 "the device can be reached only from the hook's own thread, "

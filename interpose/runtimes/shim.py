@@ -1,4 +1,4 @@
-"""The shim's structs and forms, as ctypes sees them. native/call.h, agent.h, launch.h and code.h explain the fields."""
+"""The shim's structs and forms, as ctypes sees them. The headers in native/ explain the fields."""
 
 from __future__ import annotations
 
@@ -84,7 +84,7 @@ class AllocationRecord(ctypes.Structure):
         return Allocation(self.serial, self.address, self.size, kind, self.device, self.guard, self.freed_at != 0)
 
 
-class Visit(ctypes.Structure):
+class Upcall(ctypes.Structure):
     _fields_ = (
         ("call", POINTER(Call)),
         *_fields(c_int32, "device status"),
@@ -96,7 +96,7 @@ class Visit(ctypes.Structure):
     )
 
 
-class Errand(ctypes.Structure):
+class WorkerCall(ctypes.Structure):
     _fields_ = (
         ("function", c_uint64),
         ("arguments", c_uint64 * 6),
@@ -116,17 +116,17 @@ class Callers(ctypes.Structure):
 class Agent(ctypes.Structure):
     # CFUNCTYPE lets go of the GIL, which whatever may wait for the loader or a device must.
     _fields_ = (
-        *_fields(c_uint64, "own_size visit_size call_size"),
+        *_fields(c_uint64, "own_size upcall_size call_size"),
         ("entries", POINTER(_EntryPoint)),
         ("entry_count", c_uint64),
         ("runtime_function", CFUNCTYPE(c_uint64, c_char_p)),
-        ("run_errand", CFUNCTYPE(c_bool, POINTER(Errand))),
+        ("run_on_worker", CFUNCTYPE(c_bool, POINTER(WorkerCall))),
         ("append_record", PYFUNCTYPE(None, c_char_p)),
         ("find_allocation", PYFUNCTYPE(c_bool, c_uint64, c_bool, POINTER(AllocationRecord))),
         ("find_pointers", PYFUNCTYPE(c_uint64, c_uint64, c_uint64, c_uint64)),
         ("library_around", CFUNCTYPE(c_char_p, c_uint64)),
         ("gave_cann_code", CFUNCTYPE(c_bool, c_uint64)),
-        ("find_code", PYFUNCTYPE(None, POINTER(Call), POINTER(Visit))),
+        ("find_code", PYFUNCTYPE(None, POINTER(Call), POINTER(Upcall))),
         ("host_variable", PYFUNCTYPE(c_uint64, POINTER(NativeBinary), c_char_p)),
         ("forget_plans", PYFUNCTYPE(None)),
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
@@ -153,7 +153,7 @@ class Entry(NamedTuple):
 class Shim:
     def __init__(self, address: int) -> None:
         self.agent = agent = Agent.from_address(address)
-        if [agent.own_size, agent.visit_size, agent.call_size] != [*map(ctypes.sizeof, (Agent, Visit, Call))]:
+        if [agent.own_size, agent.upcall_size, agent.call_size] != [*map(ctypes.sizeof, (Agent, Upcall, Call))]:
             raise Error("the shim was built from another version of interpose: install it again")
         self.entries = [
             Entry(entry.name.decode(), RUNTIMES[entry.runtime], entry.form, ctypes.addressof(entry))

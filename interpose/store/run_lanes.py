@@ -1,4 +1,4 @@
-"""Reads one lane of a launch log, which may be cut short or still being written. See native/log_format.h."""
+"""Reads one lane of a launch log, which may be cut short or still being written. See native/record/log_format.h."""
 
 import struct
 from collections.abc import Iterator

@@ -1,5 +1,5 @@
 // Compares the shim's clock with the system's, in bursts between pauses. Prints the worst of each error, in ns.
-#include "clock.h"
+#include "base/clock.h"
 
 #include <stdio.h>
 #include <time.h>

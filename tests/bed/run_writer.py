@@ -1,4 +1,4 @@
-"""Writes runs in code, from native/log_format.h, for the cases that real programs do not produce on demand."""
+"""Writes runs in code, from native/record/log_format.h, for the cases that real programs do not produce on demand."""
 
 import json
 import os

@@ -19,7 +19,7 @@ def sanitized_shim(tmp_path, sanitizers):
         flags = f"CFLAGS=-O0 -g1 -fsanitize={sanitizers} -fno-sanitize-recover=all"
         check(tool("make"), "-C", NATIVE, f"OUT={folder}", flags, "shim")
 
-    built = cached("sanitized-shim", [sanitizers, *sorted(NATIVE.iterdir())], build)
+    built = cached("sanitized-shim", [sanitizers, NATIVE / "Makefile", *sorted(NATIVE.rglob("*.*"))], build)
     package = tmp_path / "interpose"
     package.mkdir()
     for entry in [*(REPOSITORY / "interpose").iterdir(), *Path(product.shim()).parent.glob("python.txt")]:

@@ -125,8 +125,8 @@ def test_exit_waits_for_hooks_in_flight(tmp_path, machine):
 def test_a_second_libpthread_leaves_an_old_glibcs_threads_intact(tmp_path):
     root = platforms.old_glibc()
     compiler = ["gcc", f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", "-D_GNU_SOURCE", "-fPIC"]
-    sources = [PROGRAMS / "second_libc.c", REPOSITORY / "native/namespace.c"]
-    check(*compiler, *sources, "-pthread", "-ldl", "-o", tmp_path / "program")
+    sources = [PROGRAMS / "second_libc.c", REPOSITORY / "native/python/namespace.c"]
+    check(*compiler, "-iquote", REPOSITORY / "native", *sources, "-pthread", "-ldl", "-o", tmp_path / "program")
     check(*compiler, PROGRAMS / "static_tls.c", "-shared", "-DSIZE=8", "-o", tmp_path / "library.so")
     loader = [root / "lib64/ld-linux-x86-64.so.2", "--library-path", root / "lib64"]
     assert check(*loader, tmp_path / "program", tmp_path / "library.so") == "intact\n" * 2

@@ -8,11 +8,11 @@ COMPILER = "aarch64-linux-gnu-gcc"
 
 
 def libraries():
-    """The folder of the shim and the anchor."""
+    """The folder of the shim and the bootstrap library."""
     native = REPOSITORY / "native"
 
     def build(folder):
         settings = [f"CC={tool(COMPILER)}", "WARNINGS=-Wall -Wextra -Werror"]
         check(tool("make"), "-C", native, *settings, env=os.environ | {"OUT": str(folder)})
 
-    return cached("arm64-shim", sorted(native.iterdir()), build)
+    return cached("arm64-shim", [native / "Makefile", *sorted(native.rglob("*.*"))], build)

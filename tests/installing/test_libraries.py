@@ -36,17 +36,17 @@ def symbol_versions(elf):
     return {name: need[1].name for name, need in asked.items() if need}
 
 
-@pytest.mark.parametrize("name", ["libinterpose.so", "libanchor.so"])
+@pytest.mark.parametrize("name", ["libinterpose.so", "libbootstrap.so"])
 def test_a_library_needs_only_an_old_glibc(folder, name):
     with open(folder / name, "rb") as file:
         elf = ELFFile(file)
         needed = {tag.needed for tag in elf.get_section_by_name(".dynamic").iter_tags("DT_NEEDED")}
         versions = symbol_versions(elf)
     others = [library.rstrip("0") for library in needed - GLIBC_LIBRARIES]
-    assert others == (["libpython-placeholder"] if name == "libanchor.so" else [])
+    assert others == (["libpython-placeholder"] if name == "libbootstrap.so" else [])
     assert all(version.startswith("GLIBC_2.") for version in versions.values()) and versions
     too_new = {symbol: found for symbol, found in versions.items() if numbers(found) > numbers(platforms.OLD_GLIBC)}
-    assert not too_new, "avoid these, or list them in native/old_glibc.c if libpthread or libdl used to have them"
+    assert not too_new, "avoid these, or list them in native/loader/old_glibc.c if libpthread or libdl once had them"
 
 
 def test_the_shim_exports_only_what_it_intercepts(folder):

@@ -22,7 +22,7 @@ def source(tmp_path):
 def check_sdist(path, source):
     with tarfile.open(path) as sdist:
         shipped = {name.partition("/")[2] for name in sdist.getnames()}
-    assert {f"native/{file.name}" for file in (source / "native").iterdir()} <= shipped
+    assert {str(file.relative_to(source)) for file in (source / "native").rglob("*")} <= shipped
     assert not [name for name in shipped if name.endswith(".so")]
 
 
@@ -31,7 +31,7 @@ def check_wheel(path, source):
     with zipfile.ZipFile(path) as wheel:
         shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
     modules = {str(module.relative_to(source)) for module in (source / "interpose").rglob("*.py")}
-    assert shipped == modules | {"interpose/py.typed", "interpose/libinterpose.so", "interpose/libanchor.so"}
+    assert shipped == modules | {"interpose/py.typed", "interpose/libinterpose.so", "interpose/libbootstrap.so"}
 
 
 def test_the_wheel_does_the_main_job_with_a_hook_package(source, tmp_path):

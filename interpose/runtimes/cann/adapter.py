@@ -19,7 +19,7 @@ from interpose.runtimes.callers import OwnThread, Worker
 from interpose.runtimes.cann import sizes
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.slots import lay_out
-from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Entry, NativeBinary, Passing, Shim, Source, Visit, words_at
+from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Entry, NativeBinary, Passing, Shim, Source, Upcall, words_at
 
 _MOST_SIZE_WORDS = 1000
 _CONTEXT_LEVEL = 1
@@ -95,24 +95,24 @@ class CannAdapter(Adapter):
         self.device(device).check("rtsFuncGetName", function, len(name), name)
         return name.value.decode(errors="backslashreplace")
 
-    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, visit: Visit) -> tuple[Slot, ...]:
+    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, upcall: Upcall) -> tuple[Slot, ...]:
         def is_overflow_address(address: int) -> bool:
             if allocation := self.shim.find_allocation(address):  # generated stubs allocate their own
                 is_stub_call = entry.variety == Passing.EX or entry.name.endswith("WithHostArgs")
                 return allocation.size == WORD and is_stub_call and not block.patches
             with suppress(Unavailable):
-                return address >> 32 != 0 and address == self.device(visit.device).overflow_address
+                return address >> 32 != 0 and address == self.device(upcall.device).overflow_address
             return False
 
         described: Mapping[int, sizes.SlotSize] = {}
         with suppress(InputError):
-            described = sizes.from_size_words(_size_words(visit))
+            described = sizes.from_size_words(_size_words(upcall))
         return lay_out(code, block, entry.variety == Passing.HANDLE, described, is_overflow_address)
 
-    def editor(self, visit: Visit, context: Context) -> Editor:
+    def editor(self, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.cann.editor import CannEditor
 
-        return CannEditor(self, visit, context)
+        return CannEditor(self, upcall, context)
 
     def latest_task(self) -> tuple[int, int]:
         task, stream = ctypes.c_uint32(), ctypes.c_uint32()
@@ -120,14 +120,14 @@ class CannAdapter(Adapter):
             self.here("rtGetTaskIdAndStreamID", task, stream)
         return task.value, stream.value & 0xFFFF
 
-    def sizes(self, code: KernelCode | None, visit: Visit) -> KnownSizes:
-        ring = words_at(visit.dfx_words, visit.dfx_word_count)
-        return partial(_known_sizes, code, _size_words(visit), ring, visit.dfx_index)
+    def sizes(self, code: KernelCode | None, upcall: Upcall) -> KnownSizes:
+        ring = words_at(upcall.dfx_words, upcall.dfx_word_count)
+        return partial(_known_sizes, code, _size_words(upcall), ring, upcall.dfx_index)
 
 
-def _size_words(visit: Visit) -> list[int]:
-    head = words_at(visit.size_words, 2)
-    return words_at(visit.size_words, min(2 + (head[1] & 0xFFFFFFFF), _MOST_SIZE_WORDS)) if head else []
+def _size_words(upcall: Upcall) -> list[int]:
+    head = words_at(upcall.size_words, 2)
+    return words_at(upcall.size_words, min(2 + (head[1] & 0xFFFFFFFF), _MOST_SIZE_WORDS)) if head else []
 
 
 def _known_sizes(

@@ -53,7 +53,7 @@ class CannEditor(Editor):
         patches = [expansion.Patch(*patch) for patch in block.patches]
         tiling = patches.pop(0) if block.flags & HAS_TILING else None
         arguments = expansion.HostArguments(block.data, tiling, tuple(patches))
-        is_310p = "310p" in (self.adapter.target(self.visit.device) or "").lower()
+        is_310p = "310p" in (self.adapter.target(self.upcall.device) or "").lower()
         if offset is None:
             offset = self._before_overflow_slot(edits, is_310p)
         last = edits.slots[-1] if edits.slots else Slot(0, 0)
@@ -98,7 +98,7 @@ class CannEditor(Editor):
 
     def _load(self, image: Image, code: KernelCode) -> tuple[int, int]:
         """The binary's handle, and what this launch call takes for the kernel."""
-        device = self.adapter.device(self.visit.device)
+        device = self.adapter.device(self.upcall.device)
         naming = self.entry.form & (HOST_SYMBOL | BY_KEY)
         if (image.code_hash, naming) not in device.binaries:
             magic, data = magic_for(image, code.symbol, None), image.data
@@ -150,7 +150,7 @@ class CannEditor(Editor):
         table = self.keep(b"".join(struct.pack("<II", *patch) for patch in others)) if others else 0
         if block.patches and variety != Passing.HANDLE:
             pairs = zip(self.context.original.patches, block.patches, strict=True)
-            self._patched = tuple((self.visit.arguments + old[0], address + new[0]) for old, new in pairs)
+            self._patched = tuple((self.upcall.arguments + old[0], address + new[0]) for old, new in pairs)
         if variety in (Passing.EX, Passing.BUILT):
             ex = ArgsEx(address, table, len(block.data), *(tiling or (0, 0)), len(others), bool(tiling), on_device)
             call.details = self.keep(ex)
@@ -159,7 +159,7 @@ class CannEditor(Editor):
 
     def _with_hidden_words(self, edits: Edits) -> ArgumentBlock:
         """The runtime adds them to a handle, but not to the plain arguments that we send in its place."""
-        device, data = self.adapter.device(self.visit.device), bytearray(edits.block.data)
+        device, data = self.adapter.device(self.upcall.device), bytearray(edits.block.data)
         for slot in edits.slots:
             if slot.kind in ("ffts", "overflow"):
                 address = device.sync_address if slot.kind == "ffts" else device.overflow_address

@@ -30,7 +30,7 @@ from interpose.runtimes.shim import (
     NativeBinary,
     Shim,
     Source,
-    Visit,
+    Upcall,
 )
 
 if TYPE_CHECKING:
@@ -90,9 +90,9 @@ class HipAdapter(Adapter):
         if device := self._devices.pop(number.value, None):
             device.was_reset = True
 
-    def note_load(self, visit: Visit) -> None:
-        if self.shim.entry_of(visit.call.contents).name.startswith("hipLibrary"):
-            self._libraries.add(visit.binary.contents.id)
+    def note_load(self, upcall: Upcall) -> None:
+        if self.shim.entry_of(upcall.call.contents).name.startswith("hipLibrary"):
+            self._libraries.add(upcall.binary.contents.id)
 
     def reader(self, binary: NativeBinary, library: str | None) -> Callable[[], Binary]:
         if binary.form == Source.FAT_BINARY:
@@ -120,7 +120,7 @@ class HipAdapter(Adapter):
         name = self.here.returning(ctypes.c_char_p, "hipKernelNameRef", function)
         return name.decode(errors="backslashreplace") if name else None
 
-    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, visit: Visit) -> tuple[Slot, ...]:
+    def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, upcall: Upcall) -> tuple[Slot, ...]:
         if code is None or code.parameters is None:
             return fit((), len(block.data))
         slots = []
@@ -131,26 +131,26 @@ class HipAdapter(Adapter):
             slots.append(typed_slot(slot, parameter.type_name))
         return tuple(slots)
 
-    def editor(self, visit: Visit, context: Context) -> Editor:
+    def editor(self, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.hip.editor import HipEditor
 
-        return HipEditor(self, visit, context)
+        return HipEditor(self, upcall, context)
 
     def variables(self, image: Image, call: Call, number: int) -> dict[str, tuple[int, int]]:
         if not image.variables:
             return {}
-        found = Visit()
+        found = Upcall()
         self.shim.agent.find_code(call, found)
         if not found.binary:
             return {}
         addresses = ((each, self._variable(self.device(number), found, each.name)) for each in image.variables)
         return {variable.name: (address, variable.size) for variable, address in addresses if address}
 
-    def _variable(self, device: HipDevice, visit: Visit, name: str) -> int | None:
-        binary = visit.binary.contents
+    def _variable(self, device: HipDevice, upcall: Upcall, name: str) -> int | None:
+        binary = upcall.binary.contents
         with suppress(CallFailed):
             if binary.form == Source.FAT_BINARY:
-                symbol = self.shim.agent.host_variable(visit.binary, name.encode())
+                symbol = self.shim.agent.host_variable(upcall.binary, name.encode())
                 return device.result("hipGetSymbolAddress", ..., symbol) if symbol else None
             if binary.id not in self._libraries:
                 return device.variable(binary.handle, name)

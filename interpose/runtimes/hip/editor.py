@@ -80,7 +80,7 @@ class HipEditor(Editor):
 
     @property
     def _device(self) -> GuestDevice:
-        return self.adapter.device(self.visit.device)
+        return self.adapter.device(self.upcall.device)
 
     def _guest(self, image: Image) -> Guest:
         device, adapter, by_symbol = self._device, self.adapter, bool(self.entry.form & HOST_SYMBOL)
@@ -98,7 +98,7 @@ class HipEditor(Editor):
         managed = [each.name.removesuffix(".managed") for each in image.variables if each.name.endswith(".managed")]
         if managed:
             raise Refused(f"the new code cannot share the application's __managed__ variables ({', '.join(managed)})")
-        originals = self.adapter.variables(image, self.call, self.visit.device)
+        originals = self.adapter.variables(image, self.call, self.upcall.device)
         if originals and self.context.captured:
             raise Refused(f"a graph cannot keep the new code's variables current ({', '.join(originals)})")
         for name, (address, size) in originals.items():
@@ -108,7 +108,7 @@ class HipEditor(Editor):
 
     def _share_variables(self, image: Image) -> None:
         """The new code has variables of its own, which the application knows nothing of."""
-        originals = self.adapter.variables(image, self.call, self.visit.device)
+        originals = self.adapter.variables(image, self.call, self.upcall.device)
         copies_back = []
         for variable in image.variables:
             if variable.name in originals and (ours := self._guest(image).variable(variable.name)):

@@ -1,6 +1,6 @@
 /* second_libc LIBRARY: opens a second libpthread from a thread, as the shim does, and then uses all that libpthread
  * keeps track of. LIBRARY is a build of static_tls.c. */
-#include "../../../native/namespace.h"
+#include "python/namespace.h"
 #include <assert.h>
 #include <dlfcn.h>
 #include <pthread.h>

@@ -1,0 +1,219 @@
+// The calls that allocate, map, free and upload.
+#include "base/stack.h"
+#include "handlers/devices.h"
+#include "handlers/graphs.h"
+#include "loader/routes.h"
+#include "python/agent.h"
+#include "python/worker.h"
+#include "record/allocations.h"
+
+struct pitched_pointer {
+    void *address;
+    size_t pitch;
+};
+
+struct allocation_node {
+    char properties[104];
+    size_t size;
+    void *address;
+};
+
+enum { CANN_HOST_TO_DEVICE = 1 };
+
+// On the worker, since a failure would become the application's last error. These questions wait for nothing.
+static bool ask_hip(struct thread *thread, void *function, word first, word second, word third) {
+    const uint64_t a_year = UINT64_C(365) * 24 * 3600 * 1000000000;
+    // No call to Python need have come first, and starting a worker inside the loader would deadlock.
+    if (!thread->worker)
+        thread->in_loader = called_by_loader(thread);
+    struct worker_call call = {function, {first, second, third}, HIP, current_device(thread, HIP), a_year, 0};
+    return function && run_on_worker(&call) && status_of(call.result) == 0;
+}
+
+static uint64_t allocated_size(struct thread *thread, const struct call *call, void *address) {
+    uint32_t form = call->entry->form;
+    if (form & SIZE_PITCHED)
+        return *call->out_size * call->count;
+    if (form & SIZE_3D)
+        return ((const struct pitched_pointer *)call->out)->pitch * call->extent.height * call->extent.depth;
+    if (form & SIZE_IN_DETAILS)
+        return ((const uint64_t *)call->details)[1];
+    if (form & SIZE_FROM_RUNTIME) {
+        word start, size;
+        bool known = ask_hip(thread, RUNTIME_FUNCTION(hipMemGetAddressRange), (word)&start, (word)&size, (word)address);
+        return known && size != SIZE_MAX ? start + size - (word)address : 0;
+    }
+    return call->size;
+}
+
+static struct allocation_record describe(const struct call *call) {
+    return (struct allocation_record){.size = call->size,
+                                      .device = DEVICE_UNKNOWN,
+                                      .kind = call->entry->form & VARIETY,
+                                      .runtime = call->entry->runtime};
+}
+
+static void record(struct thread *thread, struct allocation_record *allocation) {
+    // CANN hands out pinned memory to threads that have no device, and asking for theirs would be an error.
+    if (allocation->kind != MEMORY_PINNED && allocation->device == DEVICE_UNKNOWN)
+        allocation->device = (int16_t)current_device(thread, allocation->runtime);
+    if (allocation->address && allocation->size)
+        allocations_add(allocation);
+}
+
+// Then the call only adds a node, and the memory comes or goes each time that the graph runs.
+static bool is_captured(struct call *call) {
+    return call->entry->form & ON_STREAM && may_be_capturing() && find_capturing_graph(call);
+}
+
+static python_object *call_hooks(struct thread *thread, python_object *function, struct upcall *upcall) {
+    return function ? agent_rare_upcall(thread, function, upcall, NULL) : NULL;
+}
+
+// CANN keeps one for the thread and one for its context. HIP's function takes no level.
+static void clear_last_error(enum runtime runtime) {
+    enum { THREAD_LEVEL, CONTEXT_LEVEL };
+    __auto_type take = runtime == HIP ? RUNTIME_FUNCTION(hipGetLastError) : RUNTIME_FUNCTION(rtGetLastError);
+    if (take)
+        take(THREAD_LEVEL, 0, 0, 0, 0, 0);
+    if (take && runtime == CANN)
+        take(CONTEXT_LEVEL, 0, 0, 0, 0, 0);
+}
+
+// Guard zones must not be the reason that an allocation fails.
+static word allocate_with_guards(struct thread *thread, struct call *call, uint32_t *guard) {
+    call->size += 2 * (uint64_t)*guard;
+    word result = forward(thread, call);
+    call->size -= 2 * (uint64_t)*guard;
+    if (status_of(result) == 0 || !*guard)
+        return result;
+    *guard = 0;
+    clear_last_error(call->entry->runtime);
+    return forward(thread, call);
+}
+
+word on_allocate(struct thread *thread, struct call *call) {
+    if (!agent_ready(thread))
+        return forward(thread, call);
+    struct upcall upcall = {.call = call, .device = thread->device[call->entry->runtime], .allocation = describe(call)};
+    struct allocation_record *allocation = &upcall.allocation;
+    bool captured = is_captured(call);
+    if (captured && allocation->runtime == HIP)
+        allocation->kind = MEMORY_GRAPH;
+    python_object *resume = captured ? NULL : call_hooks(thread, agent.allocate, &upcall);
+
+    word result = allocate_with_guards(thread, call, &allocation->guard);
+    if ((upcall.status = status_of(result)) == 0) {
+        if (allocation->guard)
+            *call->out = (char *)*call->out + allocation->guard;
+        void *address = call->out ? *call->out : call->data;
+        allocation->address = (word)address;
+        allocation->size = address ? allocated_size(thread, call, address) : 0;
+        if (allocation->runtime == HIP && call->stream && has_hip_streams_elsewhere(current_device(thread, HIP)))
+            allocation->device = (int16_t)device_of_hip_stream(call->stream, DEVICE_UNKNOWN);
+        record(thread, allocation);
+        upcall.device = allocation->device;
+    }
+    agent_resume(thread, resume, &upcall);
+    return result;
+}
+
+void record_allocation_node(struct thread *thread, const void *parameters) {
+    const struct allocation_node *node = parameters;
+    struct allocation_record allocation = {.address = (word)node->address,
+                                           .size = node->size,
+                                           .device = DEVICE_UNKNOWN,
+                                           .kind = MEMORY_GRAPH,
+                                           .runtime = HIP};
+    if (agent_ready(thread))
+        record(thread, &allocation);
+}
+
+word on_allocation_node(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) == 0)
+        record_allocation_node(thread, call->details);
+    return result;
+}
+
+// Kernels may reach registered memory at another address than the host does. Zero if they do not.
+static word second_address(struct thread *thread, const struct call *call) {
+    word address = 0, host = (word)call->data;
+    bool known = agent_is_open && ask_hip(thread, RUNTIME_FUNCTION(hipHostGetDevicePointer), (word)&address, host, 0);
+    return known && address != host ? address : 0;
+}
+
+word on_register_memory(struct thread *thread, struct call *call) {
+    word result = on_allocate(thread, call);
+    struct allocation_record allocation = describe(call);
+    if (status_of(result) == 0 && (allocation.address = second_address(thread, call)))
+        record(thread, &allocation);
+    return result;
+}
+
+word on_unregister_memory(struct thread *thread, struct call *call) {
+    struct allocation_record allocation;
+    word address = second_address(thread, call);
+    bool known = address && allocation_around(address, &allocation);
+    if (known)
+        allocations_remove(address, 0);
+    word result = on_free(thread, call);
+    if (known && status_of(result) != 0)
+        allocations_add(&allocation);
+    return result;
+}
+
+// HIP's reset frees all of the current device's memory.
+word on_freeing_reset(struct thread *thread, struct call *call) {
+    int device = current_device(thread, HIP);
+    word result = on_reset(thread, call);
+    if (status_of(result) == 0)
+        allocations_remove_on(HIP, device);
+    return result;
+}
+
+word on_free(struct thread *thread, struct call *call) {
+    struct upcall upcall = {.call = call};
+    struct allocation_record *allocation = &upcall.allocation;
+    if (!allocation_around((word)call->data, allocation) || allocation->address != (word)call->data)
+        return forward(thread, call);
+    bool captured = is_captured(call);
+    if (captured && allocation->kind == MEMORY_GRAPH)
+        return forward(thread, call);
+    upcall.device = allocation->device;
+    python_object *resume = captured ? NULL : call_hooks(thread, agent.free, &upcall);
+
+    // Before the real call: after it, another thread may already have been given the same address.
+    allocations_remove(allocation->address, call->size);
+    call->data = (char *)call->data - allocation->guard;
+    word result = forward(thread, call);
+    if ((upcall.status = status_of(result)) != 0)
+        allocations_add(allocation);
+    agent_resume(thread, resume, &upcall);
+    return result;
+}
+
+// The application must not see guard zones.
+word on_address_range(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    struct allocation_record allocation;
+    if (status_of(result) == 0 && allocation_around((word)call->data, &allocation) && allocation.guard) {
+        if (call->out)
+            *call->out = (void *)allocation.address;
+        if (call->out_size)
+            *call->out_size -= 2 * (size_t)allocation.guard;
+    }
+    return result;
+}
+
+word on_upload(struct thread *thread, struct call *call) {
+    word result = forward(thread, call);
+    if (status_of(result) == 0 && call->size && call->size <= LARGEST_REMEMBERED_UPLOAD) {
+        // Some applications name the wrong direction, which the runtime forgives.
+        struct allocation_record source;
+        bool from_host = call->key == CANN_HOST_TO_DEVICE &&
+                         (!allocation_around((word)call->data, &source) || source.kind == MEMORY_PINNED);
+        remember_upload((word)call->details, from_host ? call->data : NULL, call->size);
+    }
+    return result;
+}

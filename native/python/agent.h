@@ -1,0 +1,84 @@
+// The Python agent: its life from start to exit, and what each side offers the other.
+#pragma once
+
+#include "python/interpreter.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+
+struct binary;
+struct callers;
+struct worker_call;
+struct plan;
+struct source;
+
+// What a Python function receives. interpose/runtimes/shim.py mirrors this and `struct agent`.
+struct upcall {
+    struct call *call;
+    int32_t device, status;
+
+    // Loads and plans
+    const struct binary *binary;
+    const struct source *source;
+    struct plan *plan; // Python's answer
+
+    // Launches
+    const void *arguments; // all of them, where the record has only the start
+    uint64_t ordinal;      // how many launches of the kernel came before
+    const uint64_t *size_words, *dfx_words;
+    uint64_t dfx_word_count, dfx_index;
+    uint32_t skip, edited; // set by Python
+
+    // Allocations
+    struct allocation_record allocation; // Python may set its `guard`
+};
+
+struct agent {
+    // Set by the shim.
+    uint64_t own_size, upcall_size, call_size;
+    const struct entry_point *entries;
+    uint64_t entry_count;
+    void *(*runtime_function)(const char *name);
+    bool (*run_on_worker)(struct worker_call *call);
+    void (*append_record)(const struct record *record);
+    bool (*find_allocation)(uint64_t address, bool freed, struct allocation_record *found);
+    size_t (*find_pointers)(const uint64_t *words, size_t count, uint32_t *positions);
+    const char *(*library_around)(const void *address);
+    bool (*gave_cann_code)(const void *address);
+    void (*find_code)(const struct call *call, struct upcall *upcall);
+    const void *(*host_variable)(const struct binary *binary, const char *name);
+    void (*forget_plans)(void);
+    void (*find_callers)(struct callers *callers);
+    bool (*has_peer_access)(uint32_t device, uint32_t peer);
+
+    // Set by Python. A function that returns a callable wants it called after the real call.
+    python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;
+    python_object *allocate, *free; // null unless a hook wants them
+    uint32_t trace;
+    atomic_uint storage_failed;
+    atomic_uint cann_fault; // its code, until the application next waits: the queries that we wait by never return it
+    char folder[PATH_MAX];
+};
+
+extern struct agent agent;
+extern atomic_bool agent_is_open, main_has_started;
+
+bool agent_open(struct thread *thread);
+
+// Starts Python and makes this process's folder, if that is still to do. False if there is nowhere to record.
+static inline bool agent_ready(struct thread *thread) {
+    return agent_is_open || agent_open(thread);
+}
+
+// For calls that are rare or come first. It looks whether the loader is calling, which would be too slow for all.
+python_object *agent_rare_upcall(struct thread *thread, python_object *function, struct upcall *upcall,
+                                 const struct record *record);
+python_object *agent_upcall(struct thread *thread, python_object *function, struct upcall *upcall,
+                            const struct record *record);
+// Calls what an earlier upcall returned, if anything.
+void agent_resume(struct thread *thread, python_object *resume, struct upcall *upcall);
+
+void agent_release_thread(struct thread *thread);
+void agent_before_fork(void);
+void agent_after_fork(bool in_child);
+void agent_close(void);

@@ -1,0 +1,108 @@
+#include "python/worker.h"
+
+#include "base/signals.h"
+#include "loader/routes.h"
+#include "python/agent.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { CAPTURE_MODE_RELAXED = 2 };
+
+struct worker {
+    pthread_t thread;
+    sem_t asked, answered;
+    struct worker_call call;
+    atomic_bool stopping;
+    int32_t (*select_device)(word, word, word, word, word, word);
+    int32_t (*exchange_capture_mode)(word, word, word, word, word, word);
+};
+
+static atomic_bool refusing;
+static THREAD_LOCAL bool is_exempt;
+
+static void *work(void *argument) {
+    struct worker *worker = argument;
+    inside_shim = true;
+    while (TEMP_FAILURE_RETRY(sem_wait(&worker->asked)) == 0 && !worker->stopping) {
+        struct worker_call *call = &worker->call;
+        const word *arguments = call->arguments;
+        if (worker->select_device)
+            worker->select_device(call->device, 0, 0, 0, 0, 0);
+        // In any other mode our copies would fail, or end a capture that some other thread has begun.
+        if (worker->exchange_capture_mode)
+            worker->exchange_capture_mode((word) & (int32_t){CAPTURE_MODE_RELAXED}, 0, 0, 0, 0, 0);
+        call->result =
+            call->function(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
+        sem_post(&worker->answered);
+    }
+    return NULL;
+}
+
+static struct worker *start_worker(const struct thread *thread) {
+    // A thread's first call to a C++ runtime takes the loader's lock, which dlopen and dlclose hold.
+    struct worker *worker = thread->in_loader && main_has_started ? NULL : calloc(1, sizeof *worker);
+    if (!worker)
+        return NULL;
+    sem_init(&worker->asked, 0, 0);
+    sem_init(&worker->answered, 0, 0);
+    sigset_t before = hold_all_signals();
+    int error = pthread_create(&worker->thread, NULL, work, worker);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (error)
+        free(worker);
+    return error ? NULL : worker;
+}
+
+static void stop_worker(struct worker *worker) {
+    worker->stopping = true;
+    sem_post(&worker->asked);
+}
+
+static bool wait_for_answer(struct worker *worker, uint64_t timeout) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    timeout += deadline.tv_nsec;
+    deadline = (struct timespec){deadline.tv_sec + timeout / 1000000000, timeout % 1000000000};
+    while (sem_timedwait(&worker->answered, &deadline) != 0)
+        if (errno != EINTR)
+            return false;
+    return true;
+}
+
+void worker_refuse_others(void) {
+    refusing = is_exempt = true;
+}
+
+bool run_on_worker(struct worker_call *call) {
+    struct thread *thread = current_thread;
+    if (!thread || (refusing && !is_exempt) || (!thread->worker && !(thread->worker = start_worker(thread))))
+        return false;
+    struct worker *worker = thread->worker;
+    bool is_hip = call->runtime == HIP;
+    worker->select_device = is_hip ? RUNTIME_FUNCTION(hipSetDevice) : RUNTIME_FUNCTION(rtCtxSetCurrent);
+    worker->exchange_capture_mode =
+        is_hip ? RUNTIME_FUNCTION(hipThreadExchangeStreamCaptureMode) : RUNTIME_FUNCTION(rtThreadExchangeCaptureMode);
+    worker->call = *call;
+    sem_post(&worker->asked);
+    if (!wait_for_answer(worker, call->timeout)) {
+        stop_worker(worker); // and never free it: it may still answer
+        pthread_detach(worker->thread);
+        thread->worker = NULL;
+        return false;
+    }
+    call->result = worker->call.result;
+    return true;
+}
+
+void worker_release(struct thread *thread) {
+    if (!thread->worker)
+        return;
+    stop_worker(thread->worker);
+    pthread_join(thread->worker->thread, NULL);
+    free(thread->worker);
+    thread->worker = NULL;
+}
