@@ -15,11 +15,16 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "interpose-tests"
 
 
+def left_out(why):
+    """Skip the test, in CI too. This is only for causes that neither the project nor the machine can mend."""
+    pytest.skip(f"left out: {why}")
+
+
 def missing(what):
-    """Skip the test and name what it lacks. CI allows nothing to be left out."""
+    """Skip the test and name what the machine lacks. In CI, the test fails."""
     if os.environ.get("INTERPOSE_TEST_EVERYTHING"):
         pytest.fail(f"this machine lacks {what}")
-    pytest.skip(f"left out: this machine lacks {what}")
+    left_out(f"this machine lacks {what}")
 
 
 def tool(name):

@@ -10,6 +10,7 @@ if __name__ == "__main__":
     # Failures are dropped here: the test that needs the download tries again, and reports the cause.
     with ThreadPoolExecutor(4) as pool:
         pool.submit(hip.library, "6.3.3")
+        pool.submit(hip.newest_packages)
         for name in corpus.WHEELS:
             pool.submit(corpus.package, name)
         pool.submit(platforms.arm64_root)

@@ -1,4 +1,4 @@
-"""AMD's real HIP runtime, in two versions, on a stand-in for the HSA layer beneath it.
+"""AMD's real HIP runtime, in three versions, on a stand-in for the HSA layer beneath it.
 
     app = hip.program(hip.APPS / "scenarios.hip")
     subprocess.run([app, "in-place"], env=os.environ | hip.environment("6.3.3", log))
@@ -15,20 +15,28 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.bed import debian
 from tests.bed.cache import REPOSITORY, cached, check, missing, tool
 from tests.standins.hsa import twins
 
 VERSIONS = ("5.2.3", "6.3.3")
+NEWEST = "7.2.4"
 APPS = REPOSITORY / "tests/apps/hip"
 SAXPY = REPOSITORY / "examples/hip/saxpy.hip"
 
 _STANDIN = REPOSITORY / "tests/standins/hsa"
 _DEBIAN_LIBRARIES = Path("/usr/lib/x86_64-linux-gnu")
+_ISA = "gfx90a:sramecc+:xnack-"
 _TARGET = "--offload-arch="
+_NEWEST_PINS = (
+    debian.Pin("experimental", "libamdhip64-7", "7.2.4-1~exp2"),
+    debian.Pin("experimental", "libamdhip64-dev", "7.2.4-1~exp2"),
+    debian.Pin("experimental", "libamd-comgr3", "7.2.4+dfsg-1~exp1"),
+)
 
 
 def program(source, *flags):
-    """An executable that runs on both versions or, with "-shared", a library.
+    """An executable that runs on every version or, with "-shared", a library.
 
     A .hip file is built by hipcc, for gfx90a unless the flags name targets; .c and .cpp files are host code.
     Files among the flags should be Paths, so that a change in them is noticed.
@@ -37,21 +45,31 @@ def program(source, *flags):
     return _build(source, name, ["-fPIC", "-pthread", *flags])
 
 
+def newest_program(source, *flags):
+    """As program(), for host code that needs the headers and the calls of HIP 7. It runs only on NEWEST."""
+    library(NEWEST)
+    return program(source, *_newest_flags(), *flags)
+
+
 def code_object(source, *flags):
     """A bundle for hipModuleLoad, as hipcc --genco writes it."""
     return _build(source, f"{source.stem}.co", ["--genco", *flags])
 
 
-def environment(version, log=None, *, gpus=1, isa="gfx90a:sramecc+:xnack-", latency=0.002, inline=False):
+def environment(version, log=None, *, gpus=1, isa=_ISA, latency=0.002, inline=False):
     """The variables to add to a process, so that it finds this version as libamdhip64.so, .so.5 and its own soname.
 
     log      a file to which every process appends its dispatch packets
     latency  seconds from a launch to the start of its kernel
     inline   run kernels and copies inside the call that submits them, for benchmarks
     """
+    return _environment(library(version), log, gpus, isa, latency, inline)
+
+
+def _environment(runtime, log=None, gpus=1, isa=_ISA, latency=0, inline=False):
     return {
         "LD_PRELOAD": str(standin()),
-        "LD_LIBRARY_PATH": str(_library_folder(version)),
+        "LD_LIBRARY_PATH": str(_library_folder(runtime)),
         "HSA_STANDIN_TWINS": str(_twins_folder()),
         "HSA_STANDIN_LOG": str(log or ""),
         "HSA_STANDIN_GPUS": str(gpus),
@@ -76,12 +94,18 @@ def library(version):
     """The real libamdhip64."""
     if version == "5.2.3":
         return _installed(_DEBIAN_LIBRARIES / "libamdhip64.so.5", "libamdhip64-dev")
+    if version == NEWEST:
+        return _newest_library()
 
     def install(folder):
         channel = ["--override-channels", "-c", "conda-forge"]
         check(tool("micromamba"), "create", "-y", "-p", folder / "prefix", *channel, f"hip-runtime-amd={version}")
 
     return cached("hip-runtime", [version], install) / "prefix/lib/libamdhip64.so.6"
+
+
+def newest_packages():
+    return debian.unpack("hip", _NEWEST_PINS)
 
 
 @functools.cache
@@ -102,14 +126,29 @@ def _installed(path, package):
     return path if path.exists() else missing(package)
 
 
-def _library_folder(version):
+def _newest_flags():
+    packages = newest_packages()
+    return [f"-isystem{packages.headers}", f"-L{packages.libraries}", "-Wl,--allow-shlib-undefined"]
+
+
+def _newest_library():
+    _installed(_DEBIAN_LIBRARIES / "libLLVM.so.22.1", "libllvm22")  # for comgr
+    packages = newest_packages()
+    runtime = packages.libraries / "libamdhip64.so.7"
+    variables = os.environ | _environment(runtime)
+    with debian.trial(packages):
+        if packages.substitutes:
+            check(program(APPS / "first_use.c", *_newest_flags()), env=variables, timeout=60)
+    return runtime
+
+
+def _library_folder(real):
     """Links to the runtime and to what it needs beyond the system's libraries, which other programs must keep."""
-    real = library(version)
 
     def link(folder):
         needed = [path for path in real.parent.glob("*.so.*") if not (_DEBIAN_LIBRARIES / path.name).exists()]
         links = {path.name: path for path in [*needed, *real.parent.glob("libamd_comgr.so.*")]}
-        links["libstdc++.so.6"] = real.parent / "libstdc++.so.6"
+        links |= {path.name: path for path in real.parent.glob("libstdc++.so.6")}
         links |= dict.fromkeys(["libamdhip64.so", "libamdhip64.so.5", real.name], real)
         for name, target in links.items():
             (folder / name).symlink_to(target)

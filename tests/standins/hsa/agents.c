@@ -2,7 +2,15 @@
 #include "standin.h"
 
 // Newer than Debian's headers.
-enum { MEMORY_AVAILABLE = 0xA015, TIMESTAMP_FREQUENCY = 0xA016, SDMA_ENGINES = 0xA10A, MEMORY_PROPERTIES = 0xA114 };
+enum {
+    MEMORY_AVAILABLE = 0xA015,
+    TIMESTAMP_FREQUENCY = 0xA016,
+    SDMA_ENGINES = 0xA10A,
+    XCC_COUNT = 0xA111,
+    MEMORY_PROPERTIES = 0xA114,
+    HIGHEST_SCRATCH_LIMIT = 0xA116,
+    CURRENT_SCRATCH_LIMIT = 0xA117,
+};
 
 #define ISA_PREFIX "amdgcn-amd-amdhsa--"
 
@@ -101,6 +109,11 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
         return ANSWER(uint64_t, 1000000000);
     case SDMA_ENGINES:
         return ANSWER(uint32_t, 2);
+    case XCC_COUNT:
+        return ANSWER(uint32_t, 1);
+    case HIGHEST_SCRATCH_LIMIT:
+    case CURRENT_SCRATCH_LIMIT:
+        return ANSWER(uint64_t, 128 << 20);
     case MEMORY_PROPERTIES:
         return ANSWER(uint8_t[8], 0);
     default:

@@ -76,6 +76,10 @@ hsa_status_t hsa_amd_memory_copy_engine_status(hsa_agent_t, hsa_agent_t, uint32_
     return HSA_STATUS_SUCCESS;
 }
 
+hsa_status_t hsa_amd_memory_get_preferred_copy_engine(hsa_agent_t to_agent, hsa_agent_t from_agent, uint32_t *engines) {
+    return hsa_amd_memory_copy_engine_status(to_agent, from_agent, engines);
+}
+
 static struct side side_at(const hsa_pitched_ptr_t *memory, const hsa_dim3_t *offset) {
     struct side side = {(uintptr_t)memory->base + offset->x, memory->pitch, memory->slice};
     side.start = row_start(side, offset->y, offset->z);

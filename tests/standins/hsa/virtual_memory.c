@@ -15,6 +15,11 @@ hsa_status_t hsa_amd_vmem_address_reserve(void **address, size_t size, uint64_t,
     return *address ? HSA_STATUS_SUCCESS : HSA_STATUS_ERROR_OUT_OF_RESOURCES;
 }
 
+// The alignment is ignored.
+hsa_status_t hsa_amd_vmem_address_reserve_align(void **address, size_t size, uint64_t wish, uint64_t, uint64_t flags) {
+    return hsa_amd_vmem_address_reserve(address, size, wish, flags);
+}
+
 hsa_status_t hsa_amd_vmem_address_free(void *address, size_t size) {
     release_addresses((uintptr_t)address, round_up(size, PAGE));
     return HSA_STATUS_SUCCESS;
