@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interpose.binaries import Binary as Binary
     from interpose.binaries import inspect as inspect
+    from interpose.dumps.dump import Dump as Dump
     from interpose.errors import Error as Error
     from interpose.errors import InputError as InputError
     from interpose.errors import Refused as Refused
@@ -27,9 +28,8 @@ if TYPE_CHECKING:
     from interpose.model.launch import Launch as Launch
     from interpose.model.memory import Allocation as Allocation
     from interpose.model.memory import Buffer as Buffer
-    from interpose.store.dump import Dump as Dump
-    from interpose.store.opening import open as open
-    from interpose.store.run import Run as Run
+    from interpose.runs.opening import open as open
+    from interpose.runs.run import Run as Run
 
 # Imported on first use, because this package also starts inside other people's processes.
 _NAMES_BY_MODULE = {
@@ -40,9 +40,9 @@ _NAMES_BY_MODULE = {
     "model.kernel": ("Kernel",),
     "model.launch": ("AllocationCall", "GraphLaunch", "Launch"),
     "model.memory": ("Allocation", "Buffer"),
-    "store.dump": ("Dump",),
-    "store.opening": ("open",),
-    "store.run": ("Run",),
+    "dumps.dump": ("Dump",),
+    "runs.opening": ("open",),
+    "runs.run": ("Run",),
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.caching import cached_property
 from interpose.config import ArgumentEntry
+from interpose.datatypes import dtypes
 from interpose.errors import InputError, Unavailable
-from interpose.model import dtypes
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.cann.sizes import SlotSize, tensor_list
@@ -49,7 +49,7 @@ class Buffers:
         start = slot.offset + -slot.offset % WORD
         found = self._memory.pointers(block.data[start : slot.end])
         if slot.layout and not slot.is_pointer:
-            from interpose.model.layouts import may_hold_address
+            from interpose.datatypes.layouts import may_hold_address
 
             found = [each for each in found if may_hold_address(slot.layout, start + each[0] - slot.offset)]
         return tuple(self._field(slot, start + offset, address, allocation) for offset, address, allocation in found)

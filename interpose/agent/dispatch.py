@@ -9,11 +9,11 @@ from pathlib import Path
 
 from interpose import binaries
 from interpose.agent.code import Code, kernel_of
-from interpose.agent.entrance import entrance
 from interpose.agent.events import SYNC, Resume
 from interpose.agent.graphs import Graph, Graphs, Member
+from interpose.agent.kernel_state import Site, new_plan
+from interpose.agent.launch_entry import entrance
 from interpose.agent.process import Process
-from interpose.agent.sites import Site, new_plan
 from interpose.binaries import Image
 from interpose.errors import InputError, Refused
 from interpose.model import record

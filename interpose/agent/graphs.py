@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from interpose.agent.kernel_state import Site
 from interpose.agent.process import Process
 from interpose.agent.scratch import Lease, free
-from interpose.agent.sites import Site
 from interpose.model import record
 from interpose.runtimes.adapter import Edits, KnownSizes
 from interpose.runtimes.shim import Call, GraphChange, Plan, Upcall

@@ -1,56 +1,19 @@
-"""The environment variables that put a program under the shim and carry the configuration to it."""
+"""Takes the configuration that `run`, or the user, left in the application's environment."""
 
 import json
 import os
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 from interpose.config import Config, load
 from interpose.config.file import CONFIG_VARIABLE
-from interpose.errors import InputError
-from interpose.text import byte_count
 
-_SETTINGS = "INTERPOSE_SETTINGS"
-_LONGEST_VARIABLE = 120 << 10
-# The second libc takes static TLS that the application's libraries may need later. This adds about 1.3 KiB, and no more
-# since every thread's stack pays for it.
-_STATIC_TLS = "glibc.rtld.nns=8"
-# AddressSanitizer insists on coming first, although we define nothing that it does.
-_ANY_LINK_ORDER = "verify_asan_link_order=0"
-
-
-def variables(config: Config, invocation: str | None, environment: Mapping[str, str]) -> dict[str, str]:
-    """What to set, on top of `environment`."""
-    from interpose.agent.installation import shim_path
-
-    imports = [path for path in sys.path[1:] if os.path.isabs(path)]
-    settings = json.dumps({"config": json.loads(config.to_json()), "invocation": invocation, "imports": imports})
-    if len(settings) > _LONGEST_VARIABLE:
-        raise InputError(
-            f"the configuration takes over {byte_count(_LONGEST_VARIABLE)}, which is too much for the environment: "
-            f"use LD_PRELOAD and {CONFIG_VARIABLE} instead"
-        )
-    shim = shim_path()
-    others = [
-        word for word in environment.get("LD_PRELOAD", "").replace(":", " ").split() if not word.endswith(shim.name)
-    ]
-
-    def extended(name: str, default: str) -> str:
-        given = environment.get(name, "")
-        return given if default.partition("=")[0] in given else ":".join(filter(None, [default, given]))
-
-    return {
-        "LD_PRELOAD": ":".join([str(shim), *others]),
-        "GLIBC_TUNABLES": extended("GLIBC_TUNABLES", _STATIC_TLS),
-        "ASAN_OPTIONS": extended("ASAN_OPTIONS", _ANY_LINK_ORDER),
-        _SETTINGS: settings,
-    }
+SETTINGS_VARIABLE = "INTERPOSE_SETTINGS"
 
 
 def receive(start_folder: Path) -> tuple[Config, str | None]:
     """Inside the application: the configuration, and the token of the `run` that started it."""
-    if text := os.environ.get(_SETTINGS):
+    if text := os.environ.get(SETTINGS_VARIABLE):
         settings = json.loads(text)
         sys.path += [path for path in settings["imports"] if path not in sys.path]
         return Config.from_json(json.dumps(settings["config"])), settings["invocation"]

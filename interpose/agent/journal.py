@@ -9,8 +9,8 @@ from typing import Any
 
 from interpose.agent.output import Lines
 from interpose.errors import Error
+from interpose.runs.writer import ProcessFolder
 from interpose.runtimes.shim import Shim
-from interpose.store.process_writer import ProcessFolder
 from interpose.text import printable
 
 _FINDINGS_PRINTED = 50

@@ -7,9 +7,9 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from interpose.agent.kernel_state import Site
 from interpose.agent.reading import LaunchReader
 from interpose.agent.scratch import Lease
-from interpose.agent.sites import Site
 from interpose.caching import cached_property
 from interpose.errors import Error, InputError, Refused
 from interpose.model import record

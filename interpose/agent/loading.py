@@ -12,13 +12,17 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from interpose.config import BUILT_IN_HOOKS, Config, HookEntry
+from interpose.config.hook_entries import CHECKS
 from interpose.errors import Error, InputError
 from interpose.model.hooks import Options, Registration, collecting
 from interpose.model.selectors import Selectors
-from interpose.model.suggestions import suggestion
+from interpose.suggestions import suggestion
 
 _GROUP = "interpose.hooks"
 _POISON = "poison"
+_BUILT_IN = {
+    use: f"interpose.{'checks' if use in (*CHECKS, _POISON) else 'hooks'}.{use}" for use in (*BUILT_IN_HOOKS, _POISON)
+}
 
 
 class Hook(NamedTuple):
@@ -80,7 +84,7 @@ def _import_afresh(use: str, position: int) -> tuple[ModuleType, str]:
         sys.path.append(os.path.dirname(use))
         exec(compile(Path(use).read_bytes(), use, "exec", dont_inherit=True), vars(module))
         return module, "setup"
-    name, setup_name = (f"interpose.hooks.{use}", None) if use in (*BUILT_IN_HOOKS, _POISON) else _entry_point(use)
+    name, setup_name = (_BUILT_IN[use], None) if use in _BUILT_IN else _entry_point(use)
     spec = importlib.util.find_spec(name)
     if spec is None or spec.loader is None:
         raise InputError(f"there is no module {name}: install its package again")

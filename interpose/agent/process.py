@@ -13,13 +13,13 @@ from interpose.agent.loading import Hook
 from interpose.agent.scratch import Scratch
 from interpose.caching import cached_property
 from interpose.config import Config
+from interpose.runs import job
+from interpose.runs.writer import ProcessFolder
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.shim import Shim
-from interpose.store import job
-from interpose.store.process_writer import ProcessFolder
 
 if TYPE_CHECKING:
-    from interpose.store.dumper import Dumper
+    from interpose.dumps.dumper import Dumper
 
 
 class Process:
@@ -71,7 +71,7 @@ class Process:
 
     @cached_property
     def dumper(self) -> Dumper:
-        from interpose.store.dumper import Dumper
+        from interpose.dumps.dumper import Dumper
 
         return Dumper(self.folder, self.config)
 

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interpose.agent.events import LiveStreamEvent
-from interpose.agent.sites import Site
+from interpose.agent.kernel_state import Site
 from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
+from interpose.expressions import Expression
 from interpose.model import record
 from interpose.model.arguments import Arguments
-from interpose.model.expressions import Expression
 from interpose.model.kernel import Kernel
 from interpose.model.launch import Launch
 from interpose.model.memory import Allocation, Buffer
@@ -25,8 +25,8 @@ from interpose.runtimes.shim import Call
 
 if TYPE_CHECKING:
     from interpose.agent.buffers import Buffers
-    from interpose.model.declarations import Layout
-    from interpose.store.dumper import PendingDump
+    from interpose.datatypes.declarations import Layout
+    from interpose.dumps.dumper import PendingDump
 
 _LONGEST_UNSIZED_TILING = 4096
 _LONGEST_DEVICE_ARGUMENTS = 1 << 20
@@ -205,7 +205,7 @@ class LaunchReader(LiveStreamEvent, Launch):
         return Buffer(self.memory, address, size, source, Allocation(0, address, size, "device", self.device))
 
     def evaluate(self, expression: Expression | str) -> int:
-        from interpose.agent.scope import scope
+        from interpose.model.scope import scope
 
         parsed = expression if isinstance(expression, Expression) else _parsed(expression)
         if parsed in self._evaluating:

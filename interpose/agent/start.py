@@ -18,8 +18,8 @@ from interpose.agent.output import Lines
 from interpose.agent.process import Process
 from interpose.config import verify
 from interpose.errors import Error
+from interpose.runs import job
 from interpose.runtimes.shim import Shim, Upcall
-from interpose.store import job
 
 
 class Agent:
@@ -77,7 +77,7 @@ class Agent:
         process.make_folder()
 
     def _end(self, process: Process, soc: str | None) -> None:
-        from interpose.agent.ending import end
+        from interpose.agent.at_exit import end
 
         end(process, soc)
         self._lines.end_lines()

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.dumps.dump import Dump, is_dump
 from interpose.errors import InputError
-from interpose.store.dump import Dump, is_dump
-from interpose.store.run_process import read_processes
+from interpose.runs.process import read_processes
 
 DIFFERS = 1
 
@@ -20,11 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from interpose.analysis import unmatched
+    from interpose.reports import unmatched
 
     a, b, entries = arguments.a, arguments.b, from_knowledge_options(arguments)
     if is_dump(a) and is_dump(b):
-        from interpose.analysis import dump_diff
+        from interpose.compare import dump_diff
 
         first = Dump(a)
         unmatched.warn_if_no_entry_fits(entries, first)
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
         problem = f"{other} is not" if other.exists() else f"there is no {other}"
         raise InputError(f"diff takes two runs or two dumps: {dump} is a dump, and {problem}")
     else:
-        from interpose.analysis import run_diff
+        from interpose.compare import run_diff
 
         ours, theirs = read_processes(a, entries), read_processes(b, entries)
         unmatched.say_unmatched(unmatched.ENTRY, unmatched.unmatched_entries(entries, ours + theirs))

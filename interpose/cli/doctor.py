@@ -14,12 +14,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from interpose.agent.handoff import variables
-from interpose.agent.installation import libpython, shim_path
 from interpose.config import Config
 from interpose.errors import InputError
+from interpose.launcher.environment import variables
+from interpose.launcher.installation import libpython, shim_path
+from interpose.runs.process import read_invocation
 from interpose.runtimes.library import HOW_TO_GET, candidates
-from interpose.store.run_process import read_invocation
 from interpose.text import printable
 
 MISSING = 1
@@ -82,7 +82,7 @@ def _probe(runtime: str, library: str, environment: Mapping[str, str]) -> tuple[
     """The child's answer, and what it wrote to stderr."""
     try:
         child = subprocess.run(
-            [sys.executable, "-m", "interpose.cli.probe", runtime, library],
+            [sys.executable, "-m", "interpose.launcher.probe", runtime, library],
             env=environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,

@@ -5,10 +5,10 @@ import os
 import shlex
 import sys
 
-from interpose.agent.handoff import variables
-from interpose.agent.installation import shim_path
-from interpose.cli import preflight
 from interpose.config.flags import add_run_options, from_run_options
+from interpose.launcher import preflight
+from interpose.launcher.environment import variables
+from interpose.launcher.installation import shim_path
 from interpose.text import say
 
 

@@ -25,9 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from interpose.analysis.dump_knowledge import informed
-    from interpose.analysis.unmatched import warn_if_no_entry_fits
-    from interpose.store.dump import Dump
+    from interpose.dumps.declared import informed
+    from interpose.dumps.dump import Dump
+    from interpose.reports.unmatched import warn_if_no_entry_fits
 
     stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
     warn_if_no_entry_fits(entries, stored)

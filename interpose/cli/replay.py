@@ -39,13 +39,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from interpose.analysis import replay
-    from interpose.analysis.comparison import Tolerance
-    from interpose.analysis.dump_knowledge import informed
-    from interpose.analysis.replay_edits import Edits
-    from interpose.analysis.replay_session import Plan
-    from interpose.analysis.unmatched import warn_if_no_entry_fits
-    from interpose.store.dump import Dump
+    from interpose.compare.buffers import Tolerance
+    from interpose.dumps.declared import informed
+    from interpose.dumps.dump import Dump
+    from interpose.replay.edits import Edits
+    from interpose.replay.report import render, replay
+    from interpose.replay.session import Plan
+    from interpose.reports.unmatched import warn_if_no_entry_fits
 
     for name in ("rtol", "atol"):
         if not 0 <= getattr(arguments, name) < math.inf:
@@ -58,6 +58,6 @@ def run(arguments: argparse.Namespace) -> int:
     warn_if_no_entry_fits(entries, stored)
     dump = informed(stored, entries)
     edits, tolerance = Edits(dump, arguments.set), Tolerance(arguments.rtol, arguments.atol)
-    report = replay.replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, timeout))
-    print(json.dumps(report, indent=2) if arguments.json else replay.render(report))
+    report = replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, timeout))
+    print(json.dumps(report, indent=2) if arguments.json else render(report))
     return _FAULTED if report["fault"] else _DIFFERS if report["equal"] is False else 0

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from interpose.agent.handoff import variables
-from interpose.cli import application, preflight
 from interpose.config import Config
 from interpose.config.flags import add_run_options, from_run_options
 from interpose.errors import InputError
-from interpose.store import job
+from interpose.launcher import application, preflight
+from interpose.launcher.environment import variables
+from interpose.runs import job
 from interpose.text import say
 
 NOT_EXECUTABLE = 126
@@ -65,10 +65,10 @@ def _explain_failed_start(program: str, error: OSError) -> int:
 
 def _report(config: Config, folder: Path, invocation: str, command: list[str], status: int) -> int:
     """Print what this invocation's processes recorded, and return the number of findings."""
-    from interpose.analysis import crash_text, summary, summary_text
-    from interpose.analysis.crash import crashes
-    from interpose.analysis.silence import explain_silence
-    from interpose.store.run_process import read_invocation
+    from interpose.reports import crash_text, summary, summary_text
+    from interpose.reports.crash import crashes
+    from interpose.reports.no_launches import explain_silence
+    from interpose.runs.process import read_invocation
 
     processes = read_invocation(folder, invocation, config.kernels)
     report = summary.summarize(folder, processes, config.kernels)

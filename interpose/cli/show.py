@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.dumps.dump import Dump, is_dump
 from interpose.errors import InputError
-from interpose.store.dump import Dump, is_dump
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +22,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _dump(arguments: argparse.Namespace) -> str:
-    from interpose.analysis import dump_report
-    from interpose.analysis.unmatched import warn_if_no_entry_fits
+    from interpose.reports import dump_report
+    from interpose.reports.unmatched import warn_if_no_entry_fits
 
     if arguments.address is not None:
         raise InputError(f"--address needs a run's allocation table, and {arguments.path} is a dump")
@@ -34,9 +34,9 @@ def _dump(arguments: argparse.Namespace) -> str:
 
 
 def _run(arguments: argparse.Namespace) -> str:
-    from interpose.analysis import crash_text, summary, summary_text
-    from interpose.analysis.crash import crashes
-    from interpose.store.run_process import read_processes
+    from interpose.reports import crash_text, summary, summary_text
+    from interpose.reports.crash import crashes
+    from interpose.runs.process import read_processes
 
     address = None if arguments.address is None else _parse_address(arguments.address)
     entries = from_knowledge_options(arguments)

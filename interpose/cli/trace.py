@@ -8,8 +8,8 @@ from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.model.selectors import parse_globs
-from interpose.store.run_launch import StoredLaunch
-from interpose.store.run_process import Process, merged_launches, read_processes
+from interpose.runs.launch import StoredLaunch
+from interpose.runs.process import Process, merged_launches, read_processes
 from interpose.text import counted, say
 
 
@@ -22,7 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from interpose.analysis import perfetto, unmatched
+    from interpose.export import perfetto
+    from interpose.reports import unmatched
 
     entries = from_knowledge_options(arguments)
     processes = read_processes(arguments.path, entries)

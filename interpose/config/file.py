@@ -14,8 +14,8 @@ from interpose.config.configuration import Config
 from interpose.config.kernel_entries import KernelEntry, split_argument_key
 from interpose.config.values import Keys, WrongValue, under
 from interpose.errors import InputError
-from interpose.model.sources import read_source
-from interpose.model.suggestions import suggestion
+from interpose.files import read_source
+from interpose.suggestions import suggestion
 
 CONFIG_VARIABLE = "INTERPOSE_CONFIG"
 MAX_FILE_SIZE = 256 << 10

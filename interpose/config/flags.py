@@ -14,10 +14,10 @@ from interpose.config.hook_entries import CHECKS, HookEntry, parse_use
 from interpose.config.kernel_entries import ArgumentEntry, KernelEntry, parse_argument_key
 from interpose.config.settings import SETTINGS
 from interpose.config.values import Value, parse_path, under
+from interpose.datatypes import dtypes
 from interpose.errors import InputError
-from interpose.model import dtypes
 from interpose.model.selectors import PARSERS, Selectors, parse_globs
-from interpose.model.suggestions import suggestion
+from interpose.suggestions import suggestion
 
 # name: (metavar, help)
 _HOOK_FLAGS = {

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from interpose.caching import cached_property
 from interpose.config.settings import BELONG_AT_THE_TOP
 from interpose.config.values import WrongValue, optional, parse_path, parse_table, parse_text, under
+from interpose.datatypes import dtypes
 from interpose.errors import InputError
-from interpose.model import dtypes
-from interpose.model.expressions import Expression
+from interpose.expressions import Expression
 from interpose.model.selectors import matches, parse_globs, parse_integer
 
 if TYPE_CHECKING:
-    from interpose.model.declarations import Declared, Layout
+    from interpose.datatypes.declarations import Declared, Layout
 
 _KEYS = ("match", "signature", "header", "tiling", "args", "symbols")
 _MISPLACED = {**BELONG_AT_THE_TOP, "kernel": "[[kernel]] selects with 'match'"}
@@ -72,7 +72,7 @@ class KernelEntry:
     def declared(self, minimum_alignment: int = 1) -> "tuple[Declared, ...] | None":
         """The parameters that the signature gives, or None without one."""
         if self.signature is not None and minimum_alignment not in self._parameters:
-            from interpose.model.declarations import parse_signature
+            from interpose.datatypes.declarations import parse_signature
 
             self._parameters[minimum_alignment] = parse_signature(self.signature, self.header, minimum_alignment)
         return self._parameters.get(minimum_alignment)
@@ -87,7 +87,7 @@ class KernelEntry:
 
     @staticmethod
     def _layout(header: Path | None, name: str) -> "Layout":
-        from interpose.model.declarations import struct_layout
+        from interpose.datatypes.declarations import struct_layout
 
         if header is None:
             raise InputError(f'no header declares {name}; add header = "FILE.h" to this [[kernel]]')

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from interpose.errors import InputError
-from interpose.model.suggestions import suggestion
+from interpose.suggestions import suggestion
 
 Keys = tuple[str | int, ...]
 Value = TypeVar("Value")

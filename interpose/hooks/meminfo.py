@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from itertools import count
 
 import interpose
-from interpose.model.expressions import Expression
+from interpose.expressions import Expression
+from interpose.files import make_private_folder, private_opener
 from interpose.model.formatting import launch_file_name
 from interpose.model.selectors import parse_integer
-from interpose.store.process_writer import make_private_folder, private_opener
 
 
 class Meminfo:

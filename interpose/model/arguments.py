@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, overload
 
+from interpose.datatypes import dtypes
 from interpose.errors import InputError, Unavailable
-from interpose.model import dtypes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

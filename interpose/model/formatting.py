@@ -13,7 +13,7 @@ from interpose.model.slots import WORD, Slot, decode_tiling, host_tiling, tiling
 from interpose.text import file_name, printable
 
 if TYPE_CHECKING:
-    from interpose.model.declarations import Layout
+    from interpose.datatypes.declarations import Layout
     from interpose.model.kernel import Kernel
     from interpose.model.memory import Allocation
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from interpose.datatypes.declarations import Layout
+    from interpose.expressions import Expression
     from interpose.model.arguments import Arguments
-    from interpose.model.declarations import Layout
-    from interpose.model.expressions import Expression
     from interpose.model.kernel import Kernel
     from interpose.model.memory import Allocation, Buffer, Memory
     from interpose.model.record import ArgumentBlock, Dimensions

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from interpose.datatypes import dtypes
 from interpose.errors import InputError
-from interpose.model import dtypes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -7,8 +7,8 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal
 
 from interpose.errors import InputError
-from interpose.model.expressions import Expression
-from interpose.model.suggestions import suggestion
+from interpose.expressions import Expression
+from interpose.suggestions import suggestion
 
 MAX_RANK = (1 << 20) - 1
 _CLOSERS = {"(": ")", "<": ">", "{": "}", "[": "]"}

@@ -6,11 +6,11 @@ import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from interpose.model import dtypes
+from interpose.datatypes import dtypes
 from interpose.model.record import HAS_TILING, PLACEHOLDERS, ArgumentBlock
 
 if TYPE_CHECKING:
-    from interpose.model.declarations import Layout
+    from interpose.datatypes.declarations import Layout
 
 WORD = 8
 
@@ -53,7 +53,7 @@ class Slot(NamedTuple):
             return self.dtype, self.dtype_source
         if self.layout is None or self.is_pointer:
             return None, None
-        from interpose.model.layouts import pointee_at
+        from interpose.datatypes.layouts import pointee_at
 
         dtype = pointee_at(self.layout, offset)
         return dtype, dtype and "signature"
@@ -66,7 +66,7 @@ class Slot(NamedTuple):
     def from_json(cls, fields: dict[str, Any]) -> Slot:
         known = {key: fields[key] for key in cls._fields if key in fields}
         if "layout" in known:
-            from interpose.model.declarations import Layout
+            from interpose.datatypes.declarations import Layout
 
             known["layout"] = Layout.from_json(known["layout"])
         return cls(**known)

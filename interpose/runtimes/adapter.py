@@ -7,8 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from interpose.datatypes import dtypes
 from interpose.errors import Refused
-from interpose.model import dtypes
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.callers import OwnThread

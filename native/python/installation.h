@@ -1,4 +1,4 @@
-// Finds the Python that this copy of the shim belongs to. interpose/agent/installation.py is the other half.
+// Finds the Python that this copy of the shim belongs to. interpose/launcher/installation.py is the other half.
 #pragma once
 
 #include <stdbool.h>

@@ -29,7 +29,7 @@ class Result(NamedTuple):
     @property
     def launches(self):
         """As `trace --format jsonl` gives them."""
-        from interpose.store.run_process import merged_launches, read_processes
+        from interpose.runs.process import merged_launches, read_processes
 
         return [launch.to_json() for launch in merged_launches(read_processes(self.folder))]
 

@@ -34,7 +34,7 @@ from interpose.runtimes.shim import (
 )
 
 if TYPE_CHECKING:
-    from interpose.runtimes.hip.guests import Guest
+    from interpose.runtimes.hip.loaded_code import Guest
 
 _NODE_FUNCTION_AT = 24
 _WRAPPER = struct.Struct("<IIQQ")

@@ -10,8 +10,8 @@ from interpose.errors import Refused
 from interpose.model.formatting import short_name
 from interpose.runtimes.adapter import Editor, Edits, Replacement, only_candidate
 from interpose.runtimes.device import CallFailed
-from interpose.runtimes.hip.guests import Guest, ModuleGuest, RegisteredGuest
-from interpose.runtimes.hip.reach import may_use_variables
+from interpose.runtimes.hip.loaded_code import Guest, ModuleGuest, RegisteredGuest
+from interpose.runtimes.hip.variable_use import may_use_variables
 from interpose.runtimes.shim import HOST_SYMBOL, Passing, words_at
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""The built-in checks. They use only the public API."""

@@ -1,0 +1,147 @@
+"""Puts guard zones around allocations, and finds the launch that writes into one."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import interpose
+from interpose.config.values import parse_size
+from interpose.model.check import Check, Use, call_site, described, uses
+from interpose.model.memory import Memory
+
+_PAGE = 4096
+_HUGE_PAGE = 2 << 20
+_LARGEST_GUARD = 1 << 30
+_ASCEND_BLOCK = 32
+_LARGEST_POINTER_TABLE = 4096
+_MAY_HOLD_POINTERS = (None, "uint64", "int64")
+# Small negative numbers in every floating-point type, and rare in real data.
+_GUARD_BYTES = bytes(range(0x91, 0xB7, 2))
+
+
+class _Zone(NamedTuple):
+    allocation: interpose.Allocation
+    is_after: bool
+
+    @property
+    def address(self) -> int:
+        return self.allocation.end if self.is_after else self.allocation.address - self.allocation.guard
+
+    @property
+    def pattern(self) -> bytes:
+        """It differs between allocations, or a copy that overruns both its source and its target would not show."""
+        serial, choices = self.allocation.serial, len(_GUARD_BYTES)
+        word = bytes(_GUARD_BYTES[(serial + step * (serial // choices)) % choices] for step in range(4))
+        return word * (self.allocation.guard // len(word))
+
+    def restore(self, memory: Memory) -> None:
+        memory.write(self.address, self.pattern)
+
+    def damage(self, memory: Memory, runtime: str) -> str | None:
+        found, pattern = memory.read(self.address, self.allocation.guard), self.pattern
+        if self.is_after and runtime == "cann":  # Ascend kernels move whole blocks, and the runtime rounds sizes up
+            slack = -self.allocation.size % _ASCEND_BLOCK
+            found[:slack] = pattern[:slack]
+        if found == pattern:
+            return None
+        difference = (int.from_bytes(found, "big") ^ int.from_bytes(pattern, "big")).to_bytes(len(found), "big")
+        reach = len(difference.rstrip(b"\0") if self.is_after else difference.lstrip(b"\0"))
+        changed = len(difference) - difference.count(0)
+        side = "past the end of" if self.is_after else "before the start of"
+        distance = f"{'at least ' * (reach == len(found))}{reach:,}"
+        return f"up to {distance} bytes {side} {described(self.allocation)}: {changed:,} changed"
+
+
+class Bounds:
+    def __init__(self, options: interpose.Options) -> None:
+        options.allow("dump", "guard")
+        self._guard = parse_size(options["guard"]) if "guard" in options else None
+        if self._guard is not None and (self._guard % _PAGE or not 0 < self._guard <= _LARGEST_GUARD):
+            raise interpose.InputError(f"option guard is a multiple of 4 KiB up to 1 GiB, not {options['guard']!r}")
+        self._check = Check("bounds", options, self._examine)
+        self._sites: dict[int, str] = {}  # by serial: where each allocation whose zones are filled was made
+        self._repairing = threading.Lock()  # holds up a free, after which a zone may be the application's memory
+
+    def on_allocate(self, call: interpose.AllocationCall) -> Iterator[None]:
+        # Large allocations start on a huge page, and have to stay there.
+        with suppress(interpose.Refused):
+            call.guard(self._guard or (_HUGE_PAGE if call.size >= _HUGE_PAGE else _PAGE))
+        yield
+        if not (allocation := call.allocation):
+            return
+        with suppress(interpose.Unavailable):
+            if allocation.guard:
+                for zone in _zones(allocation):
+                    zone.restore(call.memory)
+                self._sites[allocation.serial] = call_site(call)
+                return
+        if allocation.kind != "pinned":
+            call.count(f"allocations that bounds could not guard ({call.call})")
+
+    def on_free(self, call: interpose.AllocationCall) -> None:
+        if call.allocation and self._is_guarded(call.allocation):
+            with suppress(interpose.Unavailable):
+                for _, text in self._damages(call.memory, call.runtime, call.allocation):
+                    call.report(f"something unchecked wrote {text}")
+            with self._repairing:
+                self._sites.pop(call.allocation.serial, None)
+
+    def _examine(
+        self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch
+    ) -> Iterator[None]:
+        users: dict[interpose.Allocation, list[Use]] = {}
+        for use in _with_pointer_tables(uses(launches)):
+            users.setdefault(use.buffer.allocation, []).append(use)
+        for allocation, using in users.items():
+            for is_after, text in self._damages(event.memory, event.runtime, allocation):
+                earlier = f"was damaged before this launch: a copy or an unchecked kernel wrote {text}"
+                self._check.report(event, using[:1], f"earlier {is_after}", earlier)
+        yield
+        for allocation, using in users.items() if event.status == 0 else ():
+            for is_after, text in self._damages(event.memory, event.runtime, allocation):
+                self._check.report(event, _likeliest(using, is_after), f"after {is_after}", f"was written {text}")
+
+    def _is_guarded(self, allocation: interpose.Allocation) -> bool:
+        return bool(allocation.guard) and allocation.serial in self._sites
+
+    def _damages(self, memory: Memory, runtime: str, allocation: interpose.Allocation) -> list[tuple[bool, str]]:
+        """Says what has changed, and repairs it, so that nobody else is blamed."""
+        found = []
+        for zone in _zones(allocation) if self._is_guarded(allocation) else ():
+            with suppress(interpose.InputError):  # another thread has freed it
+                text = zone.damage(memory, runtime)
+                with self._repairing:
+                    if text and (site := self._sites.get(allocation.serial)):
+                        zone.restore(memory)
+                        found.append((zone.is_after, f"{text}; allocated at {site}"))
+        return found
+
+
+def _zones(allocation: interpose.Allocation) -> tuple[_Zone, _Zone]:
+    return _Zone(allocation, is_after=False), _Zone(allocation, is_after=True)
+
+
+def _with_pointer_tables(direct: list[Use]) -> Iterator[Use]:
+    for use in direct:
+        yield use
+        table = use.buffer
+        if table.size <= _LARGEST_POINTER_TABLE and table.dtype in _MAY_HOLD_POINTERS:
+            for offset, address, allocation in table.memory.pointers(table.read()):
+                buffer = interpose.Buffer(table.memory, address, allocation.end - address, "allocation", allocation)
+                slot = use.slot._replace(kind="pointer", type_name=None)
+                yield Use(use.launch, f"{use.name}[{offset // 8}]", slot, buffer)
+
+
+def _likeliest(using: list[Use], is_after: bool) -> list[Use]:
+    """Those that may write, the one nearest to the damaged end first."""
+    writers = [use for use in using if not use.is_read_only] or using
+    return sorted(writers, key=lambda use: -use.buffer.address if is_after else use.buffer.address)
+
+
+def setup(options: interpose.Options) -> None:
+    bounds = Bounds(options)
+    interpose.on_allocate(bounds.on_allocate)
+    interpose.on_free(bounds.on_free)

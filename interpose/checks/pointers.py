@@ -1,0 +1,149 @@
+"""Before a launch, finds pointer arguments into freed memory, ordinary host memory or another device's memory."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import struct
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import interpose
+from interpose.model.check import Check, call_site, described, named_arguments
+from interpose.model.memory import Memory
+from interpose.model.slots import WORD
+
+_MOST_REMEMBERED = 1 << 14
+_LIBC = ctypes.CDLL("libc.so.6")
+_PLAUSIBLE = range(1 << 16, 1 << 56)
+
+
+class _Free(NamedTuple):
+    site: str
+    to_a_pool: bool  # the runtime then still knows the address
+
+
+class _Candidate(NamedTuple):
+    name: str
+    address: int
+    is_argument: bool = False
+    may_be_padding: bool = False
+
+
+class Pointers:
+    def __init__(self, options: interpose.Options) -> None:
+        options.allow("dump")
+        self._check = Check("pointers", options, self._examine, inputs_get_lost=False)
+        self._frees: OrderedDict[int, _Free] = OrderedDict()  # by serial
+        self._device_pages: set[int] = set()  # of memory that the application did not allocate by a call we see
+
+    def on_free(self, call: interpose.AllocationCall) -> None:
+        if call.allocation:
+            self._frees[call.allocation.serial] = _Free(call_site(call), call.call.endswith("Async"))
+            if len(self._frees) > _MOST_REMEMBERED:
+                self._frees.popitem(last=False)
+
+    def _examine(self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch) -> None:
+        for launch in launches:
+            for candidate in _candidates(launch):
+                if candidate.address not in _PLAUSIBLE or not (problem := self._problem(launch, candidate)):
+                    continue
+                if not candidate.may_be_padding:
+                    self._check.report_argument(event, launch, candidate.name, *problem)
+                elif self._check.is_news(launch, "padding"):
+                    kernel = launch.kernel.label
+                    launch.warn(
+                        f"pointers: launch #{launch.index} of {kernel}: {candidate.name} {problem[1]}; that word may "
+                        "be padding or unused, so declare the struct in [[kernel]] to make this a finding"
+                    )
+
+    def _problem(self, launch: interpose.Launch, candidate: _Candidate) -> tuple[str, str] | None:
+        """Its kind, and a sentence on it."""
+        memory, address = launch.memory, candidate.address
+        allocation = memory.find(address, freed=True)
+        if allocation and not allocation.freed:
+            is_remote = allocation.kind == "device" and 0 <= allocation.device != launch.device
+            if not is_remote or memory.has_peer_access(launch.device, allocation.device):
+                return None
+            return "device", (
+                f"points into {described(allocation)} on device {allocation.device}, but the kernel runs on device "
+                f"{launch.device}, which has no peer access to it"
+            )
+        if memory.find(address - 1):  # the end of a range
+            return None
+        if allocation:
+            # A free that no hook saw may have been captured, and then happens only when its graph runs.
+            free = self._frees.get(allocation.serial)
+            if free and (free.to_a_pool or not memory.ask_runtime(address)):
+                offset = address - allocation.address
+                return "freed", f"points to offset {offset:,} of {described(allocation)}, freed at {free.site}"
+        # With XNACK a GPU can page in any host memory.
+        if candidate.is_argument and "xnack+" not in (launch.target or "") and (kind := self._host(memory, address)):
+            return "host", f"is {address:#x}, in ordinary host memory ({kind})"
+        return None
+
+    def _host(self, memory: Memory, address: int) -> str | None:
+        """Cheapest question first: most such words are numbers, and a large process has thousands of mappings."""
+        page = address - address % mmap.PAGESIZE
+        if page in self._device_pages or not _is_mapped(page):
+            return None
+        if (kind := _host_mapping(address)) and not memory.ask_runtime(address):
+            return kind
+        if len(self._device_pages) >= _MOST_REMEMBERED:
+            self._device_pages.clear()
+        self._device_pages.add(page)
+        return None
+
+
+def _candidates(launch: interpose.Launch) -> Iterator[_Candidate]:
+    for name, argument in named_arguments(launch):
+        slot = argument.slot
+        if (data := argument.host_data) is not None:
+            yield from (_Candidate(f"{name}+{at}", word) for at, word in _words(data) if slot.kind != "tiling")
+        elif slot.layout is not None and not slot.is_pointer:
+            yield from _fields(name, argument.typed)
+        elif slot.size == WORD and slot.is_pointer is not False:
+            yield _Candidate(name, argument.value, is_argument=True)
+        elif not slot.dtype:
+            start = -slot.offset % WORD
+            for at, word in _words(argument.raw[start:]):
+                yield _Candidate(f"{name}+{start + at}", word, may_be_padding=True)
+
+
+def _words(data: bytes) -> Iterator[tuple[int, int]]:
+    words = struct.unpack_from(f"<{len(data) // WORD}Q", data)
+    return zip(range(0, len(data), WORD), words, strict=False)
+
+
+def _fields(name: str, value: Any) -> Iterator[_Candidate]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _fields(f"{name}.{key}", inner)
+    elif isinstance(value, list):
+        for position, inner in enumerate(value):
+            yield from _fields(f"{name}[{position}]", inner)
+    elif isinstance(value, int):
+        yield _Candidate(name, value)
+
+
+def _is_mapped(page: int) -> bool:
+    return bool(_LIBC.mincore(ctypes.c_void_p(page), ctypes.c_size_t(1), ctypes.create_string_buffer(1)) == 0)
+
+
+def _host_mapping(address: int) -> str | None:
+    """Drivers map device memory from a device file, or reserve its addresses with no access."""
+    for line in Path("/proc/self/maps").read_bytes().splitlines():
+        extent, permissions, _, _, _, *path = os.fsdecode(line).split(maxsplit=5)
+        start, end = (int(edge, 16) for edge in extent.split("-"))
+        if start <= address < end:
+            name = path[0] if path else "anonymous"
+            is_device_file = name.startswith("/dev/") and not name.startswith(("/dev/shm/", "/dev/zero"))
+            return name.strip("[]") if "r" in permissions and not is_device_file else None
+    return None
+
+
+def setup(options: interpose.Options) -> None:
+    interpose.on_free(Pointers(options).on_free)

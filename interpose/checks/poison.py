@@ -1,0 +1,24 @@
+"""Fills fresh device memory with NaNs that the nan check knows for "never written"."""
+
+from collections.abc import Iterator
+
+import interpose
+from interpose.checks.unwritten import poison_at
+from interpose.model.memory import CHUNK_SIZE
+
+
+@interpose.on_allocate
+def poison(call: interpose.AllocationCall) -> Iterator[None]:
+    yield
+    allocation = call.allocation
+    if allocation is None or allocation.kind == "pinned":
+        return
+    if allocation.kind == "mapped":
+        call.count("mappings left without poison, since they may hold data")
+        return
+    try:
+        for address in range(allocation.address, allocation.end, CHUNK_SIZE):
+            call.memory.write(address, poison_at(address, min(CHUNK_SIZE, allocation.end - address)))
+    except interpose.Unavailable as error:
+        call.warn(f"poison could not fill an allocation: {error}")
+        call.count("allocations left without poison")

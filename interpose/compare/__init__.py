@@ -1,0 +1,1 @@
+"""Compares buffers, dumps and runs."""

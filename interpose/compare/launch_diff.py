@@ -1,0 +1,127 @@
+"""How two launches differ in what the host passed. Addresses change from run to run, so they are no difference."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from interpose.errors import InputError
+from interpose.model import formatting
+from interpose.model.memory import SMALLEST_POOL
+from interpose.model.slots import WORD, Slot, decode_tiling, tiling_slot
+from interpose.runs.launch import StoredLaunch
+
+_USER_ADDRESSES = range(1 << 40, 1 << 48)
+
+
+class Difference(NamedTuple):
+    what: str
+    name: str
+    a: str | None = None
+    b: str | None = None
+
+
+class _Value(NamedTuple):
+    what: str
+    value: Any
+    is_pointer: bool | None
+
+
+def compare(
+    a: StoredLaunch, b: StoredLaunch, tilings: tuple[bytes | None, bytes | None] = (None, None)
+) -> list[Difference]:
+    """`tilings` is tiling data that lay on the device, where both runs recorded it."""
+    first, second = _settings(a), _settings(b)
+    differences = [
+        Difference("launch", name, first[name], second[name]) for name in first if first[name] != second[name]
+    ]
+    if a.block.data == b.block.data and tilings[0] == tilings[1]:
+        return differences
+    ours, theirs = dict(_values(a, tilings[0])), dict(_values(b, tilings[1]))
+    for name in {**ours, **theirs}:
+        one, other = ours.get(name), theirs.get(name)
+        if one is None or other is None or not _same(a, one, b, other):
+            differences.append(Difference((ours.get(name) or theirs[name]).what, name, _text(a, one), _text(b, other)))
+    return differences
+
+
+def _settings(launch: StoredLaunch) -> dict[str, str]:
+    return {
+        "grid": formatting.dimensions(launch.record.grid),
+        "block": formatting.dimensions(launch.record.block),
+        "shared_memory": str(launch.record.shared_memory),
+        "tiling_key": str(launch.kernel.tiling_key),
+        "status": "skipped" if launch.skipped else str(launch.status or 0),
+    }
+
+
+def _values(launch: StoredLaunch, device_tiling: bytes | None) -> Iterator[tuple[str, _Value]]:
+    """Each scalar, field and word by name. Where a struct is declared, its padding stays out."""
+    block = launch.block
+    tiling = tiling_slot(launch.slots, block)
+    for name, slot in formatting.labelled(launch.slots):
+        if slot == tiling and (data := launch.tiling or device_tiling) is not None:
+            try:
+                fields = decode_tiling(data, launch.kernel.tiling_layout or slot.layout)
+            except InputError:  # the declaration is larger than the data
+                fields = decode_tiling(data, None)
+            yield from _leaves("tiling", "tiling", fields if isinstance(fields, dict) else _tiling_words(launch, data))
+        elif (data := block.data_behind(slot.offset)) is not None:
+            yield from _leaves("argument", name, data)
+        elif not slot.hidden:
+            yield from _argument(name, slot, block.data[slot.offset : slot.end])
+
+
+def _tiling_words(launch: StoredLaunch, data: bytes) -> list[Any]:
+    """32-bit words, with both halves of a device address blanked."""
+    words: list[Any] = list(decode_tiling(data, None))
+    for position, (word,) in enumerate(struct.iter_unpack("<Q", data[: len(data) - len(data) % WORD])):
+        if word in _USER_ADDRESSES and launch.locate(word):
+            words[2 * position : 2 * position + 2] = ["pointer"] * 2
+    return words
+
+
+def _argument(name: str, slot: Slot, raw: bytes) -> Iterator[tuple[str, _Value]]:
+    try:
+        value = slot.typed(raw)
+    except InputError:
+        value = raw
+    if isinstance(value, int):
+        yield name, _Value("argument", value, slot.is_pointer or (False if slot.dtype else None))
+    else:
+        yield from _leaves("argument", name, value)
+
+
+def _leaves(what: str, name: str, value: Any) -> Iterator[tuple[str, _Value]]:
+    if isinstance(value, bytes):
+        for position, (word,) in enumerate(struct.iter_unpack("<Q", value + bytes(-len(value) % WORD))):
+            yield f"{name}+{WORD * position}", _Value(what, word, None)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(what, f"{name}.{key}", item)
+    elif isinstance(value, list | tuple):
+        for position, item in enumerate(value):
+            yield from _leaves(what, f"{name}[{position}]", item)
+    else:
+        yield name, _Value(what, value, None)
+
+
+def _same(a: StoredLaunch, one: _Value, b: StoredLaunch, other: _Value) -> bool:
+    if repr(one.value) == repr(other.value):  # a NaN equals itself here, and 0.0 is not -0.0
+        return True
+    if not (isinstance(one.value, int) and isinstance(other.value, int) and one.value and other.value):
+        return False
+    first, second = a.locate(one.value), b.locate(other.value)
+    if first and second:
+        # Where a tensor lies within a pool is as accidental as its address.
+        pooled = min(first.size, second.size) >= SMALLEST_POOL
+        return pooled or one.value - first.address == other.value - second.address
+    # Host memory, device variables and long-freed allocations are not in the table.
+    return one.is_pointer is not False and one.value in _USER_ADDRESSES and other.value in _USER_ADDRESSES
+
+
+def _text(launch: StoredLaunch, entry: _Value | None) -> str:
+    if entry is None:
+        return "absent"
+    if isinstance(entry.value, int) and (entry.is_pointer or entry.value in _USER_ADDRESSES):
+        return formatting.pointer(entry.value, launch.locate)
+    return str(entry.value)

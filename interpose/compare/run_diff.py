@@ -1,0 +1,204 @@
+"""The first launch at which two runs differ, in each rank."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from interpose.compare import launch_diff
+from interpose.compare.launch_diff import Difference
+from interpose.compare.run_alignment import Alignment, Pair, pair_processes, unequal_processes
+from interpose.dumps.dump import Dump
+from interpose.errors import InputError
+from interpose.runs.events import conforms
+from interpose.runs.launch import StoredLaunch
+from interpose.runs.process import Process
+from interpose.text import counted, printable
+
+if TYPE_CHECKING:
+    from interpose.config import KernelEntry
+
+_BUFFER = {"name": str, "kind": str, "size": int, "exact": bool, "before": [str], "after": ([str], None)}
+_DIGEST = {"buffers": [_BUFFER], "tiling": (re.compile("(?:[0-9a-f]{2})*"), None)}
+_DIFFERENCES_SHOWN = 20
+
+
+class _Buffers(NamedTuple):
+    differences: list[Difference]
+    complete: bool  # every buffer could be compared
+    exact: bool
+
+
+def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
+    totals: Counter[str] = Counter()
+    other_code: dict[str, None] = {}
+    firsts = []
+    for one, other in pair_processes(a, b):
+        alignment = Alignment(one, other)
+        totals["dropped"] += alignment.dropped
+        ours, theirs = _Evidence(one), _Evidence(other)
+        for position, pair in enumerate(alignment.pairs()):
+            differences: list[Difference] = []
+            buffers = None
+            if pair.a and pair.b:
+                differences, buffers = _compare_launches(pair.a, ours, pair.b, theirs, entries)
+                totals.update(compared=1, with_buffers=int(bool(buffers and buffers.complete)))
+                if pair.a.kernel.code_hash != pair.b.kernel.code_hash:
+                    other_code[pair.a.kernel.label] = None
+            if launch := (pair.a or pair.b) if differences or not (pair.a and pair.b) else None:
+                firsts.append((position, _difference_json(launch, pair, differences, buffers)))
+                break
+    return {
+        "equal": not firsts,
+        **{key: totals[key] for key in ("compared", "with_buffers", "dropped")},
+        "other_code": list(other_code),
+        "unequal_processes": unequal_processes(a, b),
+        "first_differences": [first for _, first in sorted(firsts, key=lambda entry: entry[0])],
+        "warnings": [problem for process in (*a, *b) for problem in process.damage()],
+    }
+
+
+class _Evidence:
+    """What a process kept of its buffers, by launch index."""
+
+    def __init__(self, process: Process | None) -> None:
+        annotations = process.annotations("digest") if process else ()
+        # As text, a million digests take a fraction of the memory.
+        self._digests = {event["launch"]: json.dumps(event.get("value")) for event in annotations}
+        self.dumps = process.dumps_by_launch() if process else {}
+
+    def digest(self, index: int) -> dict[str, Any] | None:
+        value = json.loads(self._digests.get(index, "null"))
+        return value if conforms(value, _DIGEST) else None
+
+
+def _compare_launches(
+    a: StoredLaunch, ours: _Evidence, b: StoredLaunch, theirs: _Evidence, entries: Sequence[KernelEntry]
+) -> tuple[list[Difference], _Buffers | None]:
+    first, second = a.record.launch_index, b.record.launch_index
+    tilings: tuple[bytes | None, bytes | None] = (None, None)
+    buffers = None
+    if (one := ours.digest(first)) and (other := theirs.digest(second)):
+        buffers = _compare_digests(one["buffers"], other["buffers"])
+        if one.get("tiling") and other.get("tiling"):
+            tilings = bytes.fromhex(one["tiling"]), bytes.fromhex(other["tiling"])
+    elif first in ours.dumps and second in theirs.dumps:
+        buffers = _compare_dumps(ours.dumps[first], theirs.dumps[second], entries)
+    differences = launch_diff.compare(a, b, tilings)
+    named = {difference.what for difference in differences}
+    return differences + [each for each in (buffers.differences if buffers else ()) if each.what not in named], buffers
+
+
+def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> _Buffers:
+    by_name = {buffer["name"]: buffer for buffer in theirs}
+    differences, complete, exact = [], len(ours) == len(theirs), True
+    for one in ours:
+        other = by_name.get(one["name"])
+        if other is None or one["size"] != other["size"]:
+            complete = False
+            if other and one["exact"] and other["exact"]:
+                differences.append(Difference("size", f"size of {one['name']}", str(one["size"]), str(other["size"])))
+            continue
+        ran = bool(one.get("after") and other.get("after"))
+        after_differs = ran and not set(one["after"]) & set(other["after"])
+        # What a kernel overwrites was never an input, and fresh memory holds anything.
+        overwritten = one["kind"] == "output" or (ran and not after_differs)
+        before_differs = not overwritten and not set(one["before"]) & set(other["before"])
+        written = ran and (one["before"] != one["after"] or other["before"] != other["after"])
+        found = ["input"] * before_differs + ["output"] * (after_differs and written)
+        differences += (Difference(what, one["name"]) for what in found)
+        complete &= ran
+        exact &= not found or (one["exact"] and other["exact"])
+    return _Buffers(differences, complete, exact)
+
+
+def _compare_dumps(a: Path, b: Path, entries: Sequence[KernelEntry]) -> _Buffers | None:
+    """None if a dump is damaged, which `diff` of the two dumps explains."""
+    from interpose.compare import dump_diff
+
+    try:
+        one, other = Dump(a), Dump(b)
+        report = dump_diff.compare(one, other, entries)
+    except InputError:
+        return None
+    equal = {(buffer["name"], buffer["moment"]): buffer["equal"] for buffer in report["buffers"]}
+    differences = [
+        Difference("tiling", entry["name"], str(entry["a"]), str(entry["b"]))
+        for entry in report["differences"]
+        if re.match(r"tiling[.\[]", entry["name"])
+    ]
+    for (name, moment), same in equal.items():
+        if not same and not equal.get((name, "after")):
+            differences.append(Difference("input" if moment == "before" else "output", name))
+    complete = not report["notes"] and all((name, "after") in equal for name, _ in equal) and bool(equal)
+    sources = {buffer["size_source"] for dump in (one, other) for buffer in dump.manifest["buffers"]}
+    found = any(difference.what != "tiling" for difference in differences)
+    return _Buffers(differences, complete, not found or "allocation" not in sources)
+
+
+def _difference_json(
+    launch: StoredLaunch, pair: Pair, differences: list[Difference], buffers: _Buffers | None
+) -> dict[str, Any]:
+    def side(one: StoredLaunch | None) -> dict[str, Any] | None:
+        return one and {**one.process.identity, "index": one.record.launch_index, "text": one.line()}
+
+    inputs_differ = any(difference.what == "input" for difference in differences)
+    return {
+        "rank": launch.process.rank,
+        "kernel": launch.kernel.symbol,
+        "name": launch.kernel.label,
+        "occurrence": pair.occurrence,
+        "a": side(pair.a),
+        "b": side(pair.b),
+        "inputs_equal": False if inputs_differ else True if buffers and buffers.complete else None,
+        "exact_sizes": buffers and buffers.exact,
+        "differences": [difference._asdict() for difference in differences],
+    }
+
+
+def render(report: dict[str, Any]) -> str:
+    lines = list(map(_unequal_processes, report["unequal_processes"]))
+    lines += [line for first in report["first_differences"] for line in _first_difference(first)]
+    compared = counted(report["compared"], "launch")
+    if report["equal"]:
+        lines.append(f"no difference in {compared}")
+    if report["compared"] and report["with_buffers"] < report["compared"]:
+        some = f"for only {report['with_buffers']:,} of {compared}" if report["with_buffers"] else "for no launch"
+        lines.append(f"buffers were compared {some}; make both runs with --digest '*' to compare them")
+    if report["dropped"]:
+        dropped = counted(report["dropped"], "earlier launch")
+        lines.append(f"{dropped} had left the log and could not be compared; make both runs with --trace")
+    if report["other_code"]:
+        lines.append(f"the code differs for: {', '.join(report['other_code'])}")
+    return "\n".join(map(printable, [*lines, *report["warnings"]]))
+
+
+def _unequal_processes(counts: dict[str, Any]) -> str:
+    rank = "" if counts["rank"] is None else f" in rank {counts['rank']}"
+    hint = "; was one folder used for two jobs?" if counts["a"] and counts["b"] else ""
+    return f"A has {counted(counts['a'], 'process')} with launches{rank}, and B has {counts['b']:,}{hint}"
+
+
+def _first_difference(first: dict[str, Any]) -> Iterator[str]:
+    a, b = first["a"], first["b"]
+    rank = "" if first["rank"] is None else f" in rank {first['rank']}"
+    launch = f"#{(a or b)['index']} {first['name']} (its launch {first['occurrence'] + 1:,})"
+    if not (a and b):
+        verdict = f"only in {'A' if a else 'B'}"
+    else:
+        verdict = {True: "inputs equal", False: "inputs differ", None: "inputs not compared"}[first["inputs_equal"]]
+    yield f"first difference{rank}: {launch}; {verdict}"
+    for difference in first["differences"][:_DIFFERENCES_SHOWN]:
+        if moment := {"input": "beforehand", "output": "afterwards"}.get(difference["what"]):
+            yield f"  {difference['name']} differs {moment}"
+        else:
+            yield f"  {difference['name']}: {difference['a']} -> {difference['b']}"
+    if rest := first["differences"][_DIFFERENCES_SHOWN:]:
+        yield f"  ... and {len(rest):,} more"
+    if first["exact_sizes"] is False:
+        yield "  sizes come from the allocations, so in a memory pool a neighbour may be what differs"
+    yield from (f"  {name}: {side['text']}" for name, side in (("A", a), ("B", b)) if side)

@@ -1,0 +1,1 @@
+"""Element types, struct layouts and C declarations."""

@@ -1,0 +1,1 @@
+"""The dump format, written and read."""

@@ -1,0 +1,105 @@
+"""Opens a dump."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from interpose.caching import cached_property
+from interpose.datatypes import dtypes
+from interpose.dumps import launcher_files
+from interpose.dumps.folder import DumpFolder, file_inside
+from interpose.dumps.manifest import MANIFEST, Manifest
+from interpose.dumps.views import View, find_view, views
+from interpose.errors import InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def is_dump(path: Path) -> bool:
+    """Whether a folder is meant to be a dump, be it one of MindStudio's or an unfinished one."""
+    return any(os.path.lexists(_folder(path) / name) for name in (MANIFEST, launcher_files.CONFIG, "buffers"))
+
+
+def _folder(path: Path) -> Path:
+    return path.parent if path.name in (MANIFEST, launcher_files.CONFIG) and path.is_file() else path
+
+
+def _open_folder(path: Path) -> DumpFolder:
+    if not is_dump(path):
+        if not path.is_dir():
+            raise InputError(
+                f"{path} is not a folder: unpack it first" if path.exists() else f"there is no dump at {path}"
+            )
+        inside = next(
+            (found for depth in ("*", "dumps/*", "*/dumps/*") for found in path.glob(f"{depth}/{MANIFEST}")), None
+        )
+        hint = f"; name one of the dumps in it, such as {inside.parent}" if inside else ""
+        raise InputError(f"{path} is not a dump: it has no {MANIFEST}{hint}")
+    ours = os.path.lexists(path / MANIFEST)
+    if not ours and (path / "buffers").exists():
+        raise InputError(f"the dump {path} is incomplete: it has no {MANIFEST}, so its process died while writing it")
+    try:
+        if ours:
+            return DumpFolder(path, Manifest.from_json(json.loads(file_inside(path, MANIFEST).read_bytes())))
+        return DumpFolder(path, launcher_files.read_kernel_config(path), trusted=True)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {path / (MANIFEST if ours else launcher_files.CONFIG)}: {error}") from None
+
+
+class Dump:
+    """One saved launch. `path` is its folder, and `manifest` is what docs/dump-format.md describes.
+
+    A buffer is an argument's position, or one of `names`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = _open_folder(_folder(Path(path)))
+        self.path = self._folder.path
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        document: dict[str, Any] = json.loads(json.dumps(self._folder.manifest.to_json()))
+        return document
+
+    @property
+    def names(self) -> list[str]:
+        """Those of all buffers."""
+        return list(dict.fromkeys(view.name for view in views(self._folder.manifest)))
+
+    def read(self, buffer: int | str, *, after: bool = False) -> bytes:
+        """The bytes from a pointer on, as they were before the kernel ran, or after."""
+        return self._read(find_view(self._folder.manifest, buffer), after)
+
+    def array(self, buffer: int | str, dtype: Any = None, *, after: bool = False) -> NDArray[Any]:
+        """The same as an array, shaped if the shape is known. `dtype` is a name or anything numpy takes."""
+        import numpy
+
+        view = find_view(self._folder.manifest, buffer)
+        dtype = view.dtype if dtype is None else dtype
+        if dtype is None:
+            raise InputError(f"the dtype of {view.name} is unknown: pass one, as in array({buffer!r}, 'float32')")
+        element = dtypes.array_type(dtype)
+        data = self._read(view, after)
+        flat: NDArray[Any] = numpy.frombuffer(data, element, len(data) // element.itemsize)
+        return flat.reshape(view.shape_for(flat.size)).copy()
+
+    def _read(self, view: View, after: bool) -> bytes:
+        data = self._folder.read(view.address, view.size, "after" if after else "before")
+        if view.size and not data:
+            lacks = "; ".join(self._folder.manifest.lacks)
+            raise InputError(
+                f"{view.name} was not saved {'after' if after else 'before'} the kernel; the dump lacks {lacks}"
+            )
+        return data
+
+    def __repr__(self) -> str:
+        return f"<Dump of {self._folder.manifest.name!r} in {self.path}>"
+
+
+def folder_of(dump: Dump) -> DumpFolder:
+    """The rest of the reader, which is not public."""
+    return dump._folder

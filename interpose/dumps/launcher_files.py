@@ -1,0 +1,191 @@
+"""The files of MindStudio's kernel-launcher: written into every CANN dump, and read from its own dumps."""
+
+from __future__ import annotations
+
+import json
+import math
+import struct
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from interpose.binaries import Image, description
+from interpose.dumps.contents import Read
+from interpose.dumps.folder import DumpFolder, file_inside, only_image
+from interpose.dumps.manifest import Hex, Manifest, Pointer, Region, Tiling
+from interpose.dumps.naming import slot_names
+from interpose.model.record import HAS_TILING, ArgumentBlock
+from interpose.model.slots import WORD, Slot
+from interpose.runtimes.cann.registering import key_for, magic_for
+
+CONFIG = "kernel_config.bin"
+TILING = "input_tiling.bin"
+MAGICS = {name: magic for name, magic in description.MAGICS.items() if "AICPU" not in name}
+_EMPTY = "n"
+_WORKSPACE_EXTRA = 16 << 20
+_MADE_UP_SPACING = 1 << 40
+
+
+class Input(NamedTuple):
+    """One slot of the launcher's argument list. With size 0 it passes a null pointer."""
+
+    file: str
+    slot: Slot
+    size: int
+    read: Read
+    pointer: Pointer | None = None
+
+
+def inputs_of(dump: DumpFolder, image: Image | None) -> tuple[list[Input], list[str]]:
+    """The launch as a list of separate buffers, and what is lost that way."""
+    manifest = dump.manifest
+    tiling_at = manifest.tiling.slot if manifest.tiling else None
+    inputs: list[Input] = []
+    lost: dict[str, list[str]] = {}
+    for slot, name in zip(manifest.parameters, slot_names(manifest.parameters), strict=True):
+        problem = None
+        if slot.offset == tiling_at:
+            problem = "tiling passed by value is passed by pointer" if slot.is_pointer is False else None
+        elif tiling_at is not None and slot.offset > tiling_at:
+            problem = None if slot.hidden else "parameters after the tiling are dropped"
+        elif slot.kind not in ("ffts", "overflow"):
+            entry, problem = _input(dump, slot, f"input_{len(inputs)}.bin")
+            if entry.pointer and any(other.pointer and _overlap(other.pointer, entry.pointer) for other in inputs):
+                problem = "aliased buffers, or ones that may be, become separate copies"
+            inputs.append(entry)
+        if problem:
+            lost.setdefault(problem, []).append(name)
+    warnings = [f"{problem} ({', '.join(names)})" for problem, names in lost.items()]
+    kernel = image.kernel(manifest.kernel) if image else None
+    if manifest.magic not in MAGICS.values() and (manifest.magic or not (kernel and kernel.kernel_type)):
+        warnings.append("the binary's magic is unknown, so it is guessed")
+    if "SIMT" in manifest.call:
+        warnings.append("the launcher cannot give a SIMT grid")
+    if key_for(image, manifest.tiling_key) is not None and not manifest.tiling and not _through_acl(manifest):
+        warnings.append("the launcher cannot pass a tiling key without tiling data")
+    return inputs, warnings
+
+
+def _input(dump: DumpFolder, slot: Slot, file: str) -> tuple[Input, str | None]:
+    manifest = dump.manifest
+    pointers = [pointer for pointer in manifest.pointers if pointer.holder is None and pointer.slot == slot.offset]
+    stale = "the pointers in a list or table are not relocated"
+    data = manifest.argument_block.data_behind(slot.offset)
+    if data is not None:
+        return Input(file, slot, len(data), lambda at, size: data[at : at + size]), stale if pointers else None
+    if len(pointers) == 1 and slot.size == WORD:
+        pointer = pointers[0]
+        saved = dump.saved_size(pointer.address, pointer.size, "before")
+        entry = Input(file, slot, saved, lambda at, size: dump.read(pointer.address + at, size, "before"), pointer)
+        if saved < pointer.size:
+            return entry, "buffers that were not saved whole are cut short"
+        return entry, stale if any(other.holder == pointer.buffer for other in manifest.pointers) else None
+    is_null = slot.size == WORD and slot.is_pointer is not False and not any(manifest.raw(slot))
+    return Input(file, slot, 0, lambda at, size: b""), None if is_null else "scalars become null pointers"
+
+
+def _overlap(one: Pointer, other: Pointer) -> bool:
+    return max(one.address, other.address) < min(one.address + one.size, other.address + other.size)
+
+
+def _through_acl(manifest: Manifest) -> bool:
+    return manifest.call.startswith("acl")
+
+
+def magic_name(magic: int | None) -> str:
+    return next((name for name, known in MAGICS.items() if known == magic), "RT_DEV_BINARY_MAGIC_ELF")
+
+
+def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) -> bytes:
+    """Every value is a string, and a key that the launcher does not know can make it reorder the arguments."""
+    config = {
+        "bin_path": manifest.code,
+        "block_dim": str(math.prod(manifest.grid)),
+        "device_id": str(manifest.device),
+        "ffts": "Y" if any(slot.kind == "ffts" for slot in manifest.parameters) else "N",
+        "input_path": ";".join(entry.file if entry.size else _EMPTY for entry in inputs) or _EMPTY,
+        "input_size": ";".join(str(entry.size) for entry in inputs) or "0",
+        "kernel_name": manifest.kernel,
+        "magic": magic_name(magic_for(image, manifest.kernel, manifest.magic)),
+        "old_mode": "0" if _through_acl(manifest) else "1",
+    }
+    if manifest.tiling:
+        config["tiling_data_path"] = f"{TILING};{len(manifest.tiling.hex)}"
+    if key_for(image, manifest.tiling_key) is not None:
+        config["tiling_key"] = str(manifest.tiling_key)
+    return json.dumps(config).encode()
+
+
+def read_kernel_config(folder: Path) -> Manifest:
+    """A manifest for a folder that MindStudio wrote. It records no addresses, so they are made up."""
+    config = json.loads(file_inside(folder, CONFIG).read_bytes().rstrip(b"\0"))
+    if not isinstance(config, dict) or not all(isinstance(value, str) for value in config.values()):
+        raise ValueError("it is not a JSON object of strings")
+    for key in ("bin_path", "block_dim", "kernel_name", "input_path", "input_size"):
+        if key not in config:
+            raise ValueError(f"{key} is missing")
+    if "magic" in config and config["magic"] not in MAGICS:
+        raise ValueError(f"the magic is none of {', '.join(MAGICS)}")
+
+    def listed(key: str) -> list[str]:
+        return [item for item in config.get(key, "").split(";") if item]
+
+    def local(path: str) -> str:
+        """Paths are those of the machine that wrote them, and the files lie beside this one."""
+        return PurePosixPath(path).name
+
+    if len(listed("input_path")) != len(listed("input_size")):
+        raise ValueError("input_path and input_size differ in length")
+    inputs = zip(listed("input_path"), map(int, listed("input_size")), strict=True)
+    tensors: list[tuple[str, str | None, int]] = [
+        ("tensor", local(path), 0 if path == _EMPTY else size) for path, size in inputs
+    ]
+    tensors += [("output", None, int(size)) for size in listed("output_size")]
+    tensors += [("workspace", None, int(size) + _WORKSPACE_EXTRA) for size in listed("workspace_size")]
+
+    symbol, acl = config["kernel_name"], config.get("old_mode", "1") != "1"
+    call = "aclrtLaunchKernelWithConfig" if acl else "rtKernelLaunch"
+    grid = (int(config["block_dim"]), 1, 1)
+    manifest = Manifest(0, "cann", call, symbol, symbol, symbol, grid, (1, 1, 1), ArgumentBlock(b""), [])
+    manifest.code, manifest.has_inputs = local(config["bin_path"]), True
+    manifest.magic = Hex(MAGICS[config["magic"]]) if "magic" in config else None
+    manifest.tiling_key = Hex(int(config["tiling_key"])) if "tiling_key" in config else None
+    manifest.left_out.append("the outputs: MindStudio does not record them")
+
+    words: list[int] = []
+
+    def add_slot(kind: str, word: int = 0) -> int:
+        offset = WORD * len(words)
+        manifest.parameters.append(Slot(offset, WORD, kind, is_pointer=True, hidden=kind in ("ffts", "overflow")))
+        words.append(word)
+        return offset
+
+    # On the ACL path the launcher leaves that slot to the runtime, which goes by the kernel.
+    if _needs_sync_slot(folder, manifest) if acl else config.get("ffts", "").startswith("Y"):
+        add_slot("ffts")
+    for kind, file, size in tensors:
+        position = len(manifest.buffers)
+        address = Hex(_MADE_UP_SPACING * (position + 1) if size else 0)
+        offset = add_slot(kind, address)
+        if size:
+            manifest.buffers.append(Region(address, size, "kernel_config", address, size, before=file))
+            manifest.pointers.append(Pointer(None, offset, address, size, "kernel_config", offset, position))
+    if listed("tiling_data_path"):
+        if len(listed("tiling_data_path")) != 2:
+            raise ValueError("tiling_data_path is not PATH;SIZE")
+        path, size_text = listed("tiling_data_path")
+        data = file_inside(folder, local(path)).read_bytes()[: int(size_text)]
+        manifest.tiling = Tiling(add_slot("tiling"), data)
+    add_slot("overflow")  # kernels for some chips read one, and the others never look
+    head = struct.pack(f"<{len(words)}Q", *words)
+    manifest.argument_block = ArgumentBlock(head)
+    if manifest.tiling and manifest.tiling.hex:
+        patch = (manifest.tiling.slot or 0, len(head))
+        manifest.argument_block = ArgumentBlock(head + manifest.tiling.hex, (patch,), HAS_TILING)
+    return Manifest.from_json(json.loads(json.dumps(manifest.to_json())))  # for its checks
+
+
+def _needs_sync_slot(folder: Path, manifest: Manifest) -> bool:
+    image = only_image(file_inside(folder, manifest.code or "").read_bytes())
+    key = key_for(image, manifest.tiling_key)
+    kernel = image.kernel(manifest.kernel) if key is None else image.kernel_for_key(key)
+    return bool(kernel and kernel.needs_sync_slot)

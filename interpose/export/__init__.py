@@ -1,0 +1,1 @@
+"""Writes dumps and runs in the formats of other tools."""

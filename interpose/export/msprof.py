@@ -1,0 +1,94 @@
+"""A CANN dump as a case for `msprof op --config`."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from interpose.datatypes import dtypes
+from interpose.dumps import launcher_files, reproducer
+from interpose.dumps.folder import DumpFolder
+from interpose.dumps.launcher_files import Input
+from interpose.dumps.naming import slot_names
+from interpose.dumps.views import View
+from interpose.errors import InputError
+from interpose.export.files import Export
+from interpose.model.memory import CHUNK_SIZE
+from interpose.runtimes.cann.registering import key_for, magic_for
+from interpose.text import file_name
+
+_ORDER = ("input", "output", "workspace")  # msprof sorts the parameters so, whatever the file says
+_SYNC_BYTES = 64
+
+
+def export_msprof(dump: DumpFolder) -> Export:
+    manifest = dump.manifest
+    if manifest.runtime != "cann":
+        raise InputError("msprof runs only CANN kernels, and this is a HIP dump: export it with --format cpp")
+    reproducer.check_complete(dump)
+    image = dump.image()
+    inputs, warnings = launcher_files.inputs_of(dump, image)
+    export = Export("run `msprof op --config=case.json` in that folder", {"kernel.o": [image.data]}, warnings)
+    names = dict(zip(manifest.parameters, slot_names(manifest.parameters), strict=True))
+    parameters: list[dict[str, Any]] = []
+    if any(slot.kind == "ffts" for slot in manifest.parameters):
+        parameters.append({"param_type": "fftsAddr", "data_size": _SYNC_BYTES})
+    for entry, role in zip(inputs, _roles(inputs), strict=True):
+        name = _identifier(names[entry.slot])
+        if not entry.size:
+            parameters.append({"param_type": "input", "name": name, "data_path": "null"})
+        elif role == "workspace":
+            parameters.append({"param_type": role, "user_workspace_size": entry.size})
+        else:
+            parameters.append({"param_type": role, "name": name, **_type_and_shape(entry)})
+            if role == "input":
+                parameters[-1]["data_path"] = f"./{entry.file}"
+                export.files[entry.file] = _chunks(entry)
+    if manifest.tiling and manifest.tiling.hex:
+        export.files["tiling.bin"] = [manifest.tiling.hex]
+        tiling = {"tiling_data_size": len(manifest.tiling.hex), "tiling_data_path": "./tiling.bin"}
+        parameters.append({"param_type": "tiling", **tiling})
+    magic = magic_for(image, manifest.kernel, manifest.magic)
+    case = {
+        "kernel_name": manifest.kernel,
+        "kernel_path": "./kernel.o",
+        "blockdim": manifest.grid[0],
+        "mode": "onboard",
+        "device_id": 0,
+        **({} if key_for(image, manifest.tiling_key) is None else {"tiling_key": manifest.tiling_key}),
+        "magic": launcher_files.magic_name(magic),
+        "test_cases": [{"case_name": _identifier(manifest.name), "param_desc": parameters}],
+    }
+    export.files["case.json"] = [json.dumps(case, indent=2).encode() + b"\n"]
+    return export
+
+
+def _roles(inputs: list[Input]) -> list[str]:
+    """A slot keeps its role only where sorting would leave it in place. msprof needs an input, and forgets all
+    workspaces but one."""
+    roles: list[str] = []
+    latest = _ORDER.index("workspace")
+    for entry in reversed(inputs):
+        known = entry.size and entry.slot.kind in _ORDER and entry is not inputs[0]
+        role = min(latest, _ORDER.index(entry.slot.kind) if known else 0)
+        roles.append(_ORDER[role])
+        latest = min(role, _ORDER.index("output"))
+    return roles[::-1]
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"\W", "_", file_name(name))
+
+
+def _type_and_shape(entry: Input) -> dict[str, Any]:
+    dtype = (entry.pointer.dtype if entry.pointer else entry.slot.dtype) or "uint8"
+    if dtype.startswith(("float8", "complex")) or entry.size % dtypes.item_size(dtype):
+        dtype = "uint8"
+    view = View("", 0, entry.size, "", dtype, entry.pointer.shape if entry.pointer else None)
+    return {"type": dtype, "shape": view.shape_for(entry.size // dtypes.item_size(dtype)) or [1]}
+
+
+def _chunks(entry: Input) -> Iterator[bytes | bytearray]:
+    return (entry.read(offset, min(CHUNK_SIZE, entry.size - offset)) for offset in range(0, entry.size, CHUNK_SIZE))

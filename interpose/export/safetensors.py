@@ -1,0 +1,69 @@
+"""A dump's buffers as safetensors files."""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from interpose.datatypes import dtypes
+from interpose.dumps.folder import DumpFolder
+from interpose.dumps.views import View, tensors
+from interpose.errors import InputError
+from interpose.export.files import Export
+from interpose.text import printable
+
+_TYPES = {
+    "bool": "BOOL",
+    "bfloat16": "BF16",
+    "complex64": "C64",
+    "float8_e4m3fn": "F8_E4M3",
+    "float8_e5m2": "F8_E5M2",
+    "float8_e4m3fnuz": "F8_E4M3FNUZ",
+    "float8_e5m2fnuz": "F8_E5M2FNUZ",
+    "float8_e8m0fnu": "F8_E8M0",
+    **{f"float{bits}": f"F{bits}" for bits in (16, 32, 64)},
+    **{f"int{bits}": f"I{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"U{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+def export_safetensors(dump: DumpFolder) -> Export:
+    export = Export("load them with safetensors.safe_open")
+    views = list({view.name: view for view in reversed(tensors(dump.manifest))}.values())[::-1]
+    for moment in ("before", "after"):
+        saved = [
+            view._replace(size=size) for view in views if (size := dump.saved_size(view.address, view.size, moment))
+        ]
+        if saved:
+            export.files[f"{moment}.safetensors"] = _file(dump, saved, moment)
+    if not export.files:
+        raise InputError(
+            f"the dump {dump.path} holds no buffer" + "".join(f"; it lacks {what}" for what in dump.manifest.lacks)
+        )
+    if untyped := [view.name for view in views if view.dtype not in _TYPES]:
+        export.warnings.append(
+            f"saved as bytes, for want of a dtype that safetensors has: {', '.join(untyped[:8])}; see --dtype"
+        )
+    return export
+
+
+def _file(dump: DumpFolder, views: list[View], moment: str) -> Iterator[bytes]:
+    typed = [(view, view.dtype if view.dtype and view.dtype in _TYPES else "uint8") for view in views]
+    typed.sort(key=lambda entry: -dtypes.item_size(entry[1]))  # keeps each aligned, as the format allows no gaps
+    header: dict[str, Any] = {}
+    extents = []
+    end = 0
+    for view, dtype in typed:
+        count = view.size // dtypes.item_size(dtype)
+        start, end = end, end + count * dtypes.item_size(dtype)
+        name = printable(view.name) + "_" * (view.name == "__metadata__")
+        header[name] = {"dtype": _TYPES[dtype], "shape": view.shape_for(count), "data_offsets": [start, end]}
+        extents.append((view.address, end - start))
+    header["__metadata__"] = {"kernel": printable(dump.manifest.kernel)}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    yield struct.pack("<Q", len(text)) + text
+    for address, size in extents:
+        yield from dump.chunks(address, size, moment)

@@ -1,0 +1,46 @@
+"""Reads the text files that users write, and writes ours so that only their owner can read them."""
+
+import io
+import os
+from pathlib import Path
+
+from interpose.errors import InputError
+from interpose.text import byte_count
+
+
+def read_source(path: Path, limit: int, errors: str = "strict") -> str:
+    """UTF-8 text with Unix line ends."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {byte_count(limit)}")
+    if b"\0" in data:
+        raise InputError(f"{path}:1: the file is UTF-16 or binary; save it as UTF-8")
+    try:
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: the file is not UTF-8; save it as UTF-8") from None
+
+
+def make_private_folder(path: Path) -> None:
+    """Our files hold weights and prompts, so only their owner may read them."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def private_opener(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def write_private(path: Path, data: bytes | bytearray) -> None:
+    """Write a file that appears whole or not at all."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with open(partial, "wb", opener=private_opener) as file:
+            file.write(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

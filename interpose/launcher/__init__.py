@@ -1,0 +1,1 @@
+"""Starts the application under the shim, and follows it."""

@@ -1,0 +1,1 @@
+"""What `show` and `run` say about a run or a dump."""

@@ -1,0 +1,237 @@
+"""Which kernel crashed or hangs, from the latest launches and waits of each process."""
+
+import os
+import re
+import shlex
+from bisect import insort
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from interpose.errors import InputError
+from interpose.reports import fault_address
+from interpose.reports.unfinished import covers, unfinished
+from interpose.runs.lanes import Wait
+from interpose.runs.launch import StoredLaunch
+from interpose.runs.process import Process
+from interpose.runtimes import error_codes
+
+_LAUNCHES_LISTED = 200
+_NAMES_IN_COMMAND = 4
+_DUMPS_TO_KEEP = 3
+_END_OF_TIME = 1 << 64
+
+
+def crashes(
+    processes: Sequence[Process],
+    *,
+    address: int | None = None,
+    command: Sequence[str] | None = None,
+    status: int | None = None,
+) -> list[dict[str, Any]]:
+    """A report on each process that failed or has not ended. `command` and `status` are known only to `run`."""
+    reports = []
+    for process in processes:
+        own_status = status if process.parent == os.getpid() else None
+        state = "died" if own_status is not None and own_status < 0 else process.state
+        # Workers often leave by _exit, which looks like a death. In a job that succeeded it is none.
+        cut_short = state != "exited" if status is None else state == "died" and status != 0
+        troubled = process.events["fault"] or any(lane.has_failed_call() for lane in process.lanes)
+        if not (cut_short or troubled or address is not None):
+            continue
+        inquiry = _Inquiry(process, address)
+        report = inquiry.report(command)
+        if cut_short or report["errors"] or report["fault"] or address is not None:
+            reports.append((inquiry.urgency, {**report, "state": state, "status": own_status}))
+    return [report for _, report in sorted(reports, key=lambda entry: entry[0])]
+
+
+def refused_launches(process: Process) -> list[dict[str, Any]]:
+    """Launch calls in the rings that the runtime turned down: the latest for each kernel and code."""
+    if not any(lane.has_failed_call() for lane in process.lanes):
+        return []
+    latest = {(launch.kernel, launch.status): launch for launch in process.latest[0] if launch.status}
+    return [
+        {**process.identity, **_launch_json(launch), "explanation": error_codes.explain(kernel.runtime, status)}
+        for (kernel, status), launch in latest.items()
+        if not error_codes.is_device_error(kernel.runtime, status)
+    ]
+
+
+class _Inquiry:
+    def __init__(self, process: Process, address: int | None) -> None:
+        self._process = process
+        self._address = address
+        self._launches, waits = process.latest
+        self._dumps = process.dumps_by_launch()
+        launch_calls = {launch.record.call for launch in self._launches}
+        self._our_waits = {wait for wait in waits if wait.status and wait.call in launch_calls}
+        self._fault = next(iter(process.events["fault"]), None)
+        refusals = (_as_wait(launch) for launch in self._launches if launch.status)
+        failures = sorted((call for call in (*waits, *refusals) if call.status), key=lambda call: call.time)
+        self._errors = [call for call in failures if error_codes.is_device_error(self._runtime(call), call.status)]
+        first_error = self._errors[0].time if self._errors else _END_OF_TIME
+        self._failed_at: int = self._fault["time"] if self._fault else first_error
+        # Once the device has failed, a wait that succeeds says nothing about the work before it.
+        pending = unfinished(self._launches, (wait for wait in waits if wait.time < min(self._failed_at, first_error)))
+        self._suspects = [launch for launch in pending if launch.record.time <= self._failed_at]
+        self._later = len(pending) - len(self._suspects)
+        if not self._errors:
+            timeouts = (call for call in failures if error_codes.is_timeout(self._runtime(call), call.status))
+            self._errors = [call for call in timeouts if self._still_stands(call)]
+        self._named = self._failed_task()
+        # A call that runs a graph to its end returns that graph's own failure.
+        failed = [launch for launch in self._launches if launch.is_graph and _as_wait(launch) in self._errors[:1]]
+        for launch in filter(None, [self._named, *failed]):
+            if launch not in self._suspects:
+                insort(self._suspects, launch, key=lambda suspect: suspect.record.time)
+
+    @property
+    def urgency(self) -> tuple[bool, int]:
+        """One rank's failure brings on those of the others, so the earliest comes first."""
+        if self._failed_at == _END_OF_TIME:
+            return not self._errors, _END_OF_TIME
+        return False, self._failed_at + self._process.clock_offset
+
+    def _runtime(self, call: Wait) -> str:
+        return self._process.runtime_of(call.call)
+
+    def _still_stands(self, timeout: Wait) -> bool:
+        return any(launch.record.time <= timeout.time and covers(timeout, launch) for launch in self._suspects)
+
+    def _failed_task(self) -> StoredLaunch | None:
+        """CANN names the task that failed. Ids wrap around, so the latest launch with them is meant."""
+        if not self._fault or self._fault["task"] is None:
+            return None
+        task = self._fault["task"], self._fault["task_stream"]
+        for launch in reversed(self._launches):
+            if launch.record.time > self._failed_at or launch.captured or launch.status != 0:
+                continue
+            if self._fault["device"] in (None, launch.record.device) and any(
+                (each.record.task, each.record.task_stream) == task for each in (launch, *launch.members)
+            ):
+                return launch
+        return None
+
+    def _culprit(self) -> tuple[StoredLaunch | None, str | None]:
+        if self._named:
+            return self._named, "task"
+        if not self._process.sync or not (self._fault or self._errors):
+            return None, None
+        # A launch that hangs is followed by others, each of which times out too.
+        in_flight = [launch for launch in self._suspects if self._fault or launch.record.time <= self._errors[0].time]
+        return (in_flight[0], "sync") if len(in_flight) == 1 else (None, None)
+
+    def report(self, command: Sequence[str] | None) -> dict[str, Any]:
+        culprit, known_by = self._culprit()
+        address = self._address
+        if address is None and self._fault and self._fault["address"]:
+            address = int(self._fault["address"], 16)
+        place = None
+        if address is not None:
+            place = fault_address.describe(self._process, address, self._failed_at, self._ran(), self._suspects)
+        listed = self._suspects[: -_LAUNCHES_LISTED - 1 : -1]
+        if culprit and culprit not in listed:
+            listed.append(culprit)
+        # The application's own call is the one that its user knows.
+        by_preference = sorted(self._errors, key=self._is_our_wait)
+        first_of_each = {error.status: error for error in reversed(by_preference)}
+        return {
+            **self._process.identity,
+            "sync": self._process.sync,
+            "fault": self._fault_json(),
+            "errors": [self._error_json(error) for error in sorted(first_of_each.values(), key=lambda e: e.time)],
+            "address": place,
+            "culprit": culprit
+            and {"index": culprit.record.launch_index, "known_by": known_by, **self._member(culprit)},
+            "unfinished": [{**_launch_json(launch), **self._saved(launch)} for launch in listed],
+            "unfinished_count": len(self._suspects),
+            "older_dropped": self._older_dropped(),
+            "launched_after_failure": self._later,
+            "rerun": self._rerun(culprit, place, command),
+        }
+
+    def _saved(self, launch: StoredLaunch) -> dict[str, Any]:
+        """The log has no call stacks, but a launch's dump or finding does."""
+        index = launch.record.launch_index
+        kernels = self._failed_members(launch) or launch.members[::-1] or [launch]
+        folder = next(filter(None, (self._dumps.get(kernel.record.launch_index) for kernel in kernels)), None)
+        stack = next((event["stack"] for event in self._process.events["finding"] if event["launch"] == index), None)
+        if folder and not stack:
+            from interpose.dumps.dump import Dump
+
+            with suppress(InputError):
+                stack = Dump(folder).manifest["stack"]
+        return {"dump": folder and str(folder), "stack": stack or []}
+
+    def _ran(self) -> list[StoredLaunch]:
+        before = (launch for launch in self._launches if launch.record.time <= self._failed_at)
+        return [launch for launch in before if not (launch.captured or launch.skipped or launch.status)]
+
+    def _older_dropped(self) -> bool:
+        """Whether the unfinished launches reach back to where the rings begin."""
+        oldest = {launch.thread: launch for launch in reversed(self._launches)}
+        reach_back = any(oldest[launch.thread] is launch for launch in self._suspects)
+        return reach_back and any(lane.dropped for lane in self._process.lanes)
+
+    def _failed_members(self, graph: StoredLaunch) -> list[StoredLaunch]:
+        task = (self._fault["task"], self._fault["task_stream"]) if self._fault else None
+        return [member for member in graph.members if (member.record.task, member.record.task_stream) == task]
+
+    def _member(self, culprit: StoredLaunch) -> dict[str, Any]:
+        members = self._failed_members(culprit)
+        return {"member": members[0].record.launch_index if len(members) == 1 else None}
+
+    def _fault_json(self) -> dict[str, Any] | None:
+        if not (fault := self._fault):
+            return None
+        reasons = error_codes.fault_reasons(fault["reason"] or 0)
+        explanation = ", ".join(reasons) or (fault["code"] and error_codes.explain(fault["runtime"], fault["code"]))
+        kept = {key: fault[key] for key in ("runtime", "address", "task", "task_stream", "device", "code")}
+        return {**kept, "explanation": explanation or None}
+
+    def _error_json(self, error: Wait) -> dict[str, Any]:
+        explanation = error_codes.explain(self._runtime(error), error.status)
+        call = None if self._is_our_wait(error) else self._process.call_name(error.call)
+        return {"call": call, "code": error.status, "explanation": explanation}
+
+    def _is_our_wait(self, error: Wait) -> bool:
+        """The wait of a hook, or of --sync, is logged under the call of its launch."""
+        return error in self._our_waits
+
+    def _rerun(
+        self, culprit: StoredLaunch | None, place: dict[str, Any] | None, command: Sequence[str] | None
+    ) -> str | None:
+        """The command that saves the inputs of the likeliest launches next time."""
+        if not self._suspects:
+            return None
+        is_one_kernel = culprit is not None and (not culprit.is_graph or self._failed_members(culprit))
+        users = place["launches"] if place and not is_one_kernel else []
+        names = [user["name"] for user in users if user["unfinished"]]
+        if not names:
+            launches = [culprit] if culprit else self._suspects[::-1]
+            kernels = (each for one in launches for each in self._failed_members(one) or one.members or [one])
+            names = [kernel.kernel.label for kernel in kernels]
+        globs = [re.sub(r"([*?\[])", r"[\1]", name) for name in dict.fromkeys(names)]
+        words = ["interpose", "run"] + ["--sync"] * (culprit is None or self._process.sync)
+        for glob in globs if len(globs) <= _NAMES_IN_COMMAND else ["*"]:
+            words += [f"--dump={glob}"] if glob.startswith("-") else ["--dump", glob]
+        words += ["--keep-last", str(_DUMPS_TO_KEEP)]
+        if self._process.rank is not None:
+            words += ["--rank", str(self._process.rank)]
+        return shlex.join([*words, "--", *(command or self._process.command)])
+
+
+def _as_wait(launch: StoredLaunch) -> Wait:
+    """A launch call can report an earlier kernel's failure, as a wait does."""
+    logged = launch.record
+    return Wait(launch.thread, logged.call, logged.device, logged.time, logged.stream, logged.status)
+
+
+def _launch_json(launch: StoredLaunch) -> dict[str, Any]:
+    fields = {**launch.to_json(), "text": launch.line()}
+    if launch.sent:
+        fields["sent"]["text"] = launch.as_sent.line()
+    for stored, member in zip(fields.get("launches", ()), launch.members, strict=True):
+        stored["text"] = member.line()
+    return fields

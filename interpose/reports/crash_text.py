@@ -1,0 +1,152 @@
+"""Crash reports as lines of text."""
+
+import signal
+from collections.abc import Iterator
+from typing import Any
+
+from interpose.model.frames import shortest, telling
+from interpose.reports.summary_text import who
+from interpose.runtimes.error_codes import TIMED_OUT
+from interpose.text import byte_count, counted, printable
+
+_PROCESSES_IN_FULL = 8
+_LAUNCHES_SHOWN = 20
+_MEMBERS_SHOWN = 40
+_FRAMES_SHOWN = 3
+
+
+def render(reports: list[dict[str, Any]]) -> list[str]:
+    """When one rank fails, the launcher kills the others. Those get a line each."""
+    failed = [report for report in reports if report["fault"] or report["errors"]]
+    asked_about = [report for report in reports if report["address"] and report["address"]["relation"] != "unknown"]
+    in_full = ([report for report in reports if report in failed or report in asked_about] or reports)[
+        :_PROCESSES_IN_FULL
+    ]
+    lines = [line for report in in_full for line in _report(report)]
+    for report in reports:
+        if report not in in_full:
+            lines.append(f"{_headline(report)}, with {counted(report['unfinished_count'], 'unfinished launch')}")
+    rerun = next((report for report in in_full if report["rerun"] and _went_wrong(report)), None)
+    if rerun and not _is_caught(rerun):
+        if any("launches" in launch for launch in rerun["unfinished"]):
+            lines.append("a kernel inside a graph is dumped with its buffers as they were before the whole graph")
+        lines += ["to catch the inputs next time:", f"  {rerun['rerun']}"]
+    return [printable(line) for line in lines]
+
+
+def _is_caught(report: dict[str, Any]) -> bool:
+    culprit = report["culprit"]
+    launches = [each for each in report["unfinished"] if not culprit or each["index"] == culprit["index"]]
+    return all(each["dump"] and "launches" not in each for each in launches)
+
+
+def _went_wrong(report: dict[str, Any]) -> bool:
+    return bool(report["fault"] or report["errors"] or report["address"] or report["state"] in ("died", "unknown"))
+
+
+def _headline(report: dict[str, Any]) -> str:
+    status = report["status"]
+    if report["state"] == "running":
+        ending = "is still running"
+    elif report["state"] == "unknown":
+        ending = "has not exited: it is still running on its host, or died"
+    elif status is not None and status < 0:
+        ending = f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    elif status is not None:
+        ending = f"exited with status {status}"
+    elif report["state"] == "exited":
+        ending = "exited"
+    else:
+        ending = "did not exit normally: it crashed, was killed or called _exit"
+    return f"{who(report)} {ending}"
+
+
+def _report(report: dict[str, Any]) -> Iterator[str]:
+    yield _headline(report)
+    if fault := report["fault"]:
+        if fault["address"]:
+            what = f"GPU memory fault at {fault['address']}"
+        else:
+            what = f"task {fault['task']} of stream {fault['task_stream']} failed with {fault['code']}"
+        yield f"  {what}{_because(fault)}"
+    for error in report["errors"]:
+        if error["code"] == TIMED_OUT:
+            yield f"  {error['explanation']}"
+        else:
+            explained = fault and fault["code"] == error["code"]
+            if error["call"] or not explained:
+                call = error["call"] or "waiting for a launch"
+                yield f"  {call} returned {error['code']}{'' if explained else _because(error)}"
+    if report["address"]:
+        yield from _address(report["address"])
+    yield from _launches(report)
+
+
+def _because(error: dict[str, Any]) -> str:
+    return f": {error['explanation']}" if error["explanation"] else ""
+
+
+def _address(place: dict[str, Any]) -> Iterator[str]:
+    relation, distance = place["relation"], place["distance"]
+    if allocation := place["allocation"]:
+        state = "freed" if allocation["freed"] else "live"
+        owner = (
+            f"alloc{allocation['serial']} ({state}, {byte_count(allocation['size'])} of {allocation['kind']} memory "
+            f"at {allocation['address']})"
+        )
+        where = {
+            "inside": f"at offset {distance} in",
+            "before": f"{counted(distance, 'byte')} before the start of",
+            "after": f"{counted(distance, 'byte')} past the end of" if distance else "the first byte past the end of",
+        }
+        yield f"  {place['address']} is {where[relation]} {owner}"
+    elif relation == "null":
+        yield f"  {place['address']} is a null pointer" + (" plus an offset" if distance else "")
+    else:
+        yield f"  {place['address']} is in or near no recorded allocation: a host pointer, or a wild one"
+    for user in place["launches"]:
+        state = "unfinished" if user["unfinished"] else "finished"
+        yield f"    #{user['index']} {user['name']} ({state}) had {user['argument']}={user['pointer']}"
+    if not place["launches"]:
+        yield "    no recent launch had a pointer there among its arguments"
+
+
+def _launches(report: dict[str, Any]) -> Iterator[str]:
+    launches, count, culprit = report["unfinished"], report["unfinished_count"], report["culprit"]
+    if culprit:
+        reason = "the runtime named its task" if culprit["known_by"] == "task" else "--sync waited for each launch"
+        yield f"  the culprit ({reason}):"
+        yield from _launch(next(each for each in launches if each["index"] == culprit["index"]), culprit["member"])
+        launches, count = [each for each in launches if each["index"] != culprit["index"]], count - 1
+    amount = ("at least " if report["older_dropped"] else "") + counted(count, "launch")
+    if not count:
+        if not culprit:
+            host_side = report["state"] == "died" and not (report["fault"] or report["errors"])
+            yield "  no recorded launch is unfinished" + (", so the cause is probably on the host" if host_side else "")
+    elif culprit:
+        yield f"  also not known to have finished: {amount}, which `interpose trace` lists"
+        launches, count = [], 0
+    elif not _went_wrong(report):
+        yield f"  {amount} not known to have finished, newest first; each stream is at its oldest or beyond:"
+    else:
+        advice = "" if report["sync"] or count == 1 else " (only --sync tells which is the culprit)"
+        yield f"  suspects: {amount} not known to have finished, newest first{advice}:"
+    for launch in launches[:_LAUNCHES_SHOWN]:
+        yield from _launch(launch)
+    if count > _LAUNCHES_SHOWN:
+        yield f"    ... and {count - _LAUNCHES_SHOWN:,} older: `interpose trace` lists them"
+    if report["launched_after_failure"]:
+        yield f"  {counted(report['launched_after_failure'], 'launch')} came after the failure"
+
+
+def _launch(launch: dict[str, Any], failed_member: int | None = None) -> Iterator[str]:
+    yield f"    {launch['text']}"
+    if "sent" in launch:
+        yield f"      sent as {launch['sent']['text']}"
+    yield from (f"      from {place}" for place in telling(launch["stack"], _FRAMES_SHOWN))
+    if launch["dump"]:
+        yield f"      saved in {shortest(launch['dump'])}"
+    members = [each for each in launch.get("launches", ()) if failed_member in (None, each["index"])][::-1]
+    yield from (f"      {member['text']}" for member in members[:_MEMBERS_SHOWN])
+    if members[_MEMBERS_SHOWN:]:
+        yield f"      ... and {len(members) - _MEMBERS_SHOWN:,} earlier kernels: `interpose trace` lists them"

@@ -1,0 +1,108 @@
+"""What `show` says about a dump."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from interpose.config import KernelEntry
+from interpose.datatypes import dtypes
+from interpose.dumps.arguments import as_json, locator
+from interpose.dumps.declared import informed, tiling_values
+from interpose.dumps.dump import Dump
+from interpose.dumps.folder import DumpFolder
+from interpose.dumps.views import View, tensors
+from interpose.model import formatting
+from interpose.model.frames import telling
+from interpose.reports.buffer_statistics import statistics, statistics_text
+from interpose.text import byte_count, counted, printable
+
+_COPIED = ("index", "pid", "rank", "runtime", "call", "kernel", "code_hash", "target", "device", "stream", "captured")
+_GEOMETRY = ("grid", "block", "shared_memory", "tiling_key")
+_MOST_BUFFERS = 256
+_MOST_FRAMES = 8
+
+
+def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any]:
+    folder = informed(dump, knowledge)
+    folder.check_files()
+    manifest = folder.manifest
+    stored = manifest.to_json()
+    tiling, layout = (manifest.tiling.hex, manifest.tiling.layout) if manifest.tiling else (None, None)
+    arguments = formatting.arguments(manifest.parameters, manifest.argument_block, locator(manifest), layout, tiling)
+    notes = [f"left out: {sentence}" for sentence in manifest.lacks]
+    if layout and tiling is not None and layout.size > len(tiling):
+        notes.append(f"{layout.name} has {layout.size} bytes and the tiling data only {len(tiling)}")
+    notes += [f"kernel_config.bin: {warning}" for warning in manifest.launcher_warnings]
+    views = tensors(manifest)
+    return {
+        "path": str(folder.path),
+        "name": formatting.short_name(manifest.kernel, manifest.name, manifest.demangled),
+        **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, "args", "stack")},
+        "arguments": [{"name": name, "value": value} for name, value in arguments],
+        "tiling": as_json(tiling_values(manifest)),
+        "buffers": [_buffer(folder, view) for view in views[:_MOST_BUFFERS]],
+        "more_buffers": len(views[_MOST_BUFFERS:]),
+        "notes": notes,
+    }
+
+
+def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
+    sizes = {moment: folder.saved_size(view.address, view.size, moment) for moment in ("before", "after")}
+    chunks = {moment: partial(folder.chunks, view.address, view.size, moment) for moment in sizes}
+    region = folder.manifest.buffers[view.pointer.buffer] if view.pointer else None
+    described: dict[str, Any] = {
+        "name": view.name,
+        "address": hex(view.address),
+        "size": view.size,
+        "size_source": view.size_source,
+        "to_allocation_end": region is None or view.end == region.allocation_end,
+        "dtype": view.dtype,
+        "shape": list(view.shape_for(view.size // dtypes.item_size(view.dtype))) if view.dtype else view.shape,
+        "saved": [moment for moment, size in sizes.items() if size],
+        "changed": None,
+    }
+    if sizes["before"] and sizes["before"] == sizes["after"]:
+        described["changed"] = any(old != new for old, new in zip(chunks["before"](), chunks["after"](), strict=True))
+    for moment, size in sizes.items():
+        if moment == "after" and described["changed"] is False:
+            described[moment] = described["before"]
+        else:
+            described[moment] = statistics(chunks[moment], view.dtype) if view.dtype and size else None
+    return described
+
+
+def render(report: dict[str, Any]) -> str:
+    key = None if report["tiling_key"] is None else int(report["tiling_key"], 16)
+    geometry = (report["grid"], report["block"], report["shared_memory"], int(report["stream"], 16), key)
+    rank = "" if report["rank"] is None else f", rank {report['rank']}"
+    lines = [
+        formatting.heading(report["index"], report["name"], report["runtime"], *geometry),
+        f"{report['call']} on {report['target'] or 'an unknown device'}{rank}, code {report['code_hash'] or 'unknown'}",
+    ]
+    for title, section in (
+        ("arguments:", [f"{argument['name']} = {argument['value']}" for argument in report["arguments"]]),
+        ("buffers:", _buffer_lines(report)),
+        ("called from:", telling(report["stack"], _MOST_FRAMES)),
+    ):
+        lines += [title, *(f"  {line}" for line in section)] if section else []
+    return "\n".join(map(printable, lines + report["notes"]))
+
+
+def _buffer_lines(report: dict[str, Any]) -> list[str]:
+    lines = []
+    for buffer in report["buffers"]:
+        kind = f"{buffer['dtype'] or 'unknown dtype'}{list(buffer['shape']) if buffer['shape'] else ''}"
+        source = buffer["size_source"].replace("_", " ")
+        reach = "up to the allocation's end" if buffer["to_allocation_end"] else "part of a larger allocation"
+        size = f"inexact: {reach}" if source == "allocation" else f"from {source}"
+        state = {True: "changed", False: "unchanged", None: f"saved: {' and '.join(buffer['saved']) or 'nothing'}"}
+        lines.append(f"{buffer['name']}: {kind}, {byte_count(buffer['size'])} ({size}), {state[buffer['changed']]}")
+        moments = ("before",) if buffer["changed"] is False else ("before", "after")
+        lines += [f"  {moment:6}  {statistics_text(buffer[moment])}" for moment in moments if buffer[moment]]
+    if report["more_buffers"]:
+        lines.append(f"and {counted(report['more_buffers'], 'more buffer')}")
+    if any(buffer["saved"] and not buffer["dtype"] for buffer in report["buffers"]):
+        lines.append("--dtype ARG=TYPE shows the values of a buffer of unknown dtype")
+    return lines

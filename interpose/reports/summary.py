@@ -1,0 +1,99 @@
+"""What a run saw, saved and could not do. Launch counts come from counters, so no log is read through."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from interpose.reports.crash import refused_launches
+from interpose.reports.unmatched import unmatched_entries, unmatched_hooks
+from interpose.runs.kernels import StoredKernel
+from interpose.runs.process import Process
+
+if TYPE_CHECKING:
+    from interpose.config import KernelEntry
+
+_UNNAMED = StoredKernel({"symbol": "(unknown kernel)", "runtime": "unknown"})
+
+
+def summarize(path: Path, processes: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
+    launches = {process: launches_by_kernel(process) for process in processes}
+    counts: Counter[str] = Counter()
+    for process in processes:
+        for event in process.events["counts"][-1:]:
+            counts.update({name: count for name, count in event["counts"].items() if isinstance(count, int)})
+    warnings = [event["message"] for process in processes for event in process.events["warning"]]
+    refused = [launch for process in processes for launch in refused_launches(process)]
+    return {
+        "path": str(path),
+        "launches": sum(counter.total() for counter in launches.values()),
+        "graph_launches": sum(process.counters[graph] for process in processes for graph in process.graphs),
+        "processes": [
+            {**process.identity, "command": process.command, "state": process.state, "launches": counter.total()}
+            for process, counter in launches.items()
+        ],
+        "kernels": _kernels(launches.values()),
+        "refused": refused,
+        "dumps": [dump for process in processes for dump in _dumps(process)],
+        "findings": [finding for process in processes for finding in _findings(process)],
+        "warnings": list(dict.fromkeys(warnings + [problem for process in processes for problem in process.damage()])),
+        "counts": dict(counts),
+        "unmatched": unmatched_hooks(processes),
+        "unmatched_entries": unmatched_entries(entries, processes),
+    }
+
+
+def launches_by_kernel(process: Process) -> Counter[StoredKernel]:
+    """Kernels that were only captured are there too, with no launch."""
+    launches = Counter({kernel: 0 for kernel in process.kernels.values() if not kernel.by_hook})
+    for number, count in process.counters.items():
+        if number in process.graphs:
+            for member in process.graphs[number]:
+                launches[process.kernel_of(member)] += count
+        else:
+            launches[process.kernels.get(number, _UNNAMED)] += count
+    return launches
+
+
+def _kernels(counters: Iterable[Counter[StoredKernel]]) -> list[dict[str, Any]]:
+    rows: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for counter in counters:
+        for kernel, count in counter.items():
+            key = None if kernel.tiling_key is None else f"{kernel.tiling_key:#x}"
+            row = {
+                "kernel": kernel.symbol,
+                "name": kernel.label,
+                "runtime": kernel.runtime,
+                "code_hash": kernel.code_hash,
+                "tiling_key": key,
+                "problem": kernel.problem,
+                "launches": 0,
+            }
+            rows.setdefault((kernel.symbol, kernel.code_hash, key), row)["launches"] += count
+    return sorted(rows.values(), key=lambda row: -row["launches"])
+
+
+def _findings(process: Process) -> list[dict[str, Any]]:
+    labels = {kernel.symbol: kernel.label for kernel in process.kernels.values()}
+    return [
+        {
+            **process.identity,
+            **{key: event[key] for key in ("launch", "kernel", "hook", "message")},
+            "name": labels.get(event["kernel"], event["kernel"]),
+            "stack": event["stack"] or [],
+        }
+        for event in process.events["finding"]
+    ]
+
+
+def _dumps(process: Process) -> list[dict[str, Any]]:
+    """The folders decide: `keep_last` removes dumps, and a kernel that kills the process leaves one unannounced."""
+    events = {Path(event["path"]).name: event for event in process.events["dump"]}
+    dumps = []
+    for folder in process.dump_folders():
+        event = events.get(folder.name, {"left_out": ["the outputs: the launch was not seen to finish"]})
+        details = {"launch": event.get("launch"), "kernel": event.get("kernel"), "left_out": event["left_out"] or []}
+        dumps.append({**process.identity, "path": str(folder), **details})
+    return dumps

@@ -1,0 +1,103 @@
+"""Reads a process's description and events. Runs come from other people too, so every value's type is checked."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from interpose.runs.lanes import refuse_newer
+
+Event = dict[str, Any]
+_HEX = re.compile(r"0x[0-9a-fA-F]{1,16}")
+_ANNOTATION = b'{"event": "annotation"'
+
+# A shape is a type, None, a pattern, a tuple of alternatives, a list of one shape or a dict of shapes.
+_TEXT, _NUMBER = (str, None), (int, None)
+_SLOT = {"offset": int, "size": int, "kind": str, "name": _TEXT, "dtype": _TEXT, "layout": (dict, None)}
+_FRAME = {"file": str, "function": _TEXT, "line": _NUMBER, "offset": _NUMBER}
+_DESCRIPTION = {
+    "host": str,
+    "pid": int,
+    "command": [str],
+    "rank": _NUMBER,
+    "start_ticks": _NUMBER,
+    "started": int,
+    "clock_offset": int,
+    "invocation": _TEXT,
+    "calls": [[str]],
+    "hooks": [{"name": str, "kernel": ([str], None)}],
+}
+_EVENTS: dict[str, dict[str, Any]] = {
+    "kernel": {
+        "id": int,
+        "runtime": str,
+        "symbol": str,
+        **dict.fromkeys(("name", "demangled", "code_hash", "library", "problem"), _TEXT),
+        "tiling_key": (_HEX, None),
+        "parameters": ([_SLOT], None),
+        "tiling": (dict, None),
+        "hooks": ([int], None),
+    },
+    "graph": {"id": int, "runtime": str, "launches": [re.compile(r"(?:[0-9a-fA-F]{2})*")]},
+    "finding": {"launch": _NUMBER, "kernel": _TEXT, "hook": _TEXT, "message": str, "stack": ([_FRAME], None)},
+    "warning": {"message": str},
+    "annotation": {"launch": int, "name": str},
+    "counts": {"counts": dict},
+    "dump": {"launch": _NUMBER, "kernel": _TEXT, "path": str, "left_out": ([str], None)},
+    "fault": {
+        "runtime": str,
+        "address": (_HEX, None),
+        **dict.fromkeys(("reason", "task", "task_stream", "device", "code"), _NUMBER),
+    },
+    "exit": {},
+}
+
+
+def conforms(value: Any, shape: Any) -> bool:
+    if shape is None:
+        return value is None
+    if shape is int:
+        return isinstance(value, int) and abs(value) < 1 << 64
+    if isinstance(shape, type):
+        return isinstance(value, shape)
+    if isinstance(shape, tuple):
+        return any(conforms(value, alternative) for alternative in shape)
+    if isinstance(shape, list):
+        return isinstance(value, list) and all(conforms(item, shape[0]) for item in value)
+    if isinstance(shape, dict):
+        return isinstance(value, dict) and all(conforms(value.get(key), inner) for key, inner in shape.items())
+    return isinstance(value, str) and shape.fullmatch(value) is not None
+
+
+def read_description(path: Path) -> dict[str, Any] | None:
+    """None if the file is damaged."""
+    description = _parse(path.read_bytes())
+    if not conforms(description, {"format": int}):
+        return None
+    refuse_newer(path, description["format"])
+    if not conforms(description, _DESCRIPTION) or any(len(call) < 2 for call in description["calls"]):
+        return None
+    return {**dict.fromkeys(_DESCRIPTION), **description}
+
+
+def read_events(path: Path, *, annotations: bool = False) -> Iterator[Event | None]:
+    """Either the annotations, of which there may be millions, or all other known events. None is a damaged line."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        for line in file:
+            if not annotations and line.startswith(_ANNOTATION):
+                continue
+            event = _parse(line)
+            if not conforms(event, {"event": str, "time": int}):
+                yield None
+            elif (shape := _EVENTS.get(event["event"])) is not None and annotations == (event["event"] == "annotation"):
+                yield {**dict.fromkeys(shape), **event} if conforms(event, shape) else None
+
+
+def _parse(data: bytes) -> Any:
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return None

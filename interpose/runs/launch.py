@@ -1,0 +1,161 @@
+"""One launch read back from a run, as a line of text and in its JSON form."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from interpose.model import formatting, record
+from interpose.model.memory import Allocation
+from interpose.model.record import ArgumentBlock, LaunchRecord
+from interpose.model.slots import Slot, host_tiling, tiling_slot
+from interpose.runs.kernels import StoredKernel
+
+if TYPE_CHECKING:
+    from interpose.runs.process import Process
+
+
+class StoredLaunch(NamedTuple):
+    """For a kernel inside a graph, `record` has the graph launch's time and stream, and its own index from capture."""
+
+    process: Process
+    thread: int
+    record: LaunchRecord
+    sent: LaunchRecord | None = None
+    in_graph: bool = False
+
+    @property
+    def time(self) -> int:
+        """Unix time in nanoseconds."""
+        return self.record.time + self.process.clock_offset
+
+    @property
+    def kernel(self) -> StoredKernel:
+        return self.process.kernel_of(self.record)
+
+    @property
+    def status(self) -> int | None:
+        """None for a call that was skipped or has not returned."""
+        status = self.record.status
+        return None if status == record.NOT_RETURNED or self.skipped else status
+
+    @property
+    def captured(self) -> bool:
+        return bool(self.record.flags & record.CAPTURED)
+
+    @property
+    def skipped(self) -> bool:
+        return bool(self.record.flags & record.SKIPPED)
+
+    @property
+    def is_graph(self) -> bool:
+        return self.record.kernel in self.process.graphs
+
+    @property
+    def members(self) -> list[StoredLaunch]:
+        """A graph launch's kernels."""
+        when, stream, status = self.record.time, self.record.stream, self.record.status
+        return [
+            StoredLaunch(
+                self.process,
+                self.thread,
+                member._replace(time=when, stream=stream, status=status, flags=member.flags & ~record.CAPTURED),
+                in_graph=True,
+            )
+            for member in self.process.graphs.get(self.record.kernel, ())
+        ]
+
+    @property
+    def as_sent(self) -> StoredLaunch:
+        if self.sent is None:
+            return self
+        return self._replace(record=self.sent._replace(time=self.record.time, status=self.record.status), sent=None)
+
+    @property
+    def block(self) -> ArgumentBlock:
+        return ArgumentBlock(b"") if self.record.flags & record.NAME_INLINE else self.record.arguments
+
+    @property
+    def slots(self) -> tuple[Slot, ...]:
+        return self.kernel.slots(self.block) if self.block.data else ()
+
+    @property
+    def tiling(self) -> bytes | None:
+        slot = tiling_slot(self.slots, self.block)
+        return host_tiling(slot, self.block) if slot else None
+
+    def locate(self, address: int) -> Allocation | None:
+        return self.process.allocations.find(address, self.record.time)
+
+    def arguments(self) -> list[tuple[str, str]]:
+        return formatting.arguments(self.slots, self.block, self.locate, self.kernel.tiling_layout)
+
+    def line(self) -> str:
+        logged = self.record
+        if self.is_graph:
+            words = [f"#{logged.launch_index} {self.kernel.label} stream={logged.stream:#x}"]
+        else:
+            kernel = self.kernel
+            geometry = (logged.grid, logged.block, logged.shared_memory, logged.stream, kernel.tiling_key)
+            words = [formatting.heading(logged.launch_index, kernel.label, kernel.runtime, *geometry)]
+            words += (f"{name}={value}" for name, value in self.arguments())
+        return " ".join([*words, *(f"[{note}]" for note in self._notes())])
+
+    def _notes(self) -> list[str]:
+        logged = self.record
+        unknown = logged.flags & (record.ARGUMENTS_UNKNOWN | record.NAME_INLINE) and not self.is_graph
+        place = "" if logged.device_address is None else f": they are on the device at {logged.device_address:#x}"
+        notes = {
+            f"arguments not recorded{place}": unknown,
+            f"first {record.ARGUMENT_LIMIT} of {logged.argument_size} bytes": logged.argument_size
+            > record.ARGUMENT_LIMIT,
+            "captured": self.captured,
+            "skipped": self.skipped,
+            "changed by a hook": self.sent,
+            "call has not returned": self.status is None and not self.skipped and not self.in_graph,
+            f"returned {self.status}": self.status and not self.in_graph,
+        }
+        return [note for note, applies in notes.items() if applies]
+
+    def to_json(self) -> dict[str, Any]:
+        logged, process = self.record, self.process
+        fields = {
+            "index": logged.launch_index,
+            "time": self.time,
+            **process.identity,
+            "thread": self.thread,
+            "runtime": self.kernel.runtime,
+            "call": process.call_name(logged.call),
+            "device": logged.device,
+            "stream": f"{logged.stream:#x}",
+            "captured": self.captured,
+            "skipped": self.skipped,
+            "status": self.status,
+            **self._kernel_json(),
+        }
+        if self.sent:
+            fields["sent"] = self.as_sent._kernel_json()
+        if self.is_graph:
+            members = ({"index": member.record.launch_index, **member._kernel_json()} for member in self.members)
+            fields.update(kernel=None, name=None, launches=list(members))
+        return fields
+
+    def _kernel_json(self) -> dict[str, Any]:
+        kernel, data, tiling, slots = self.kernel, self.block.data, self.tiling, self.slots
+
+        def argument(slot: Slot) -> dict[str, Any]:
+            name = slot.kind if slot.hidden else slot.name
+            place = {"offset": slot.offset, "size": slot.size, "hex": data[slot.offset : slot.end].hex()}
+            return {**place, "name": name} if name else place
+
+        return {
+            "kernel": kernel.symbol,
+            "name": kernel.label,
+            "code_hash": kernel.code_hash,
+            "grid": list(self.record.grid),
+            "block": list(self.record.block),
+            "shared_memory": self.record.shared_memory,
+            "args": [argument(slot) for slot in slots if not slot.hidden],
+            "hidden": [argument(slot) for slot in slots if slot.hidden],
+            "tiling_key": None if kernel.tiling_key is None else f"{kernel.tiling_key:#x}",
+            "tiling": None if tiling is None else tiling.hex(),
+        }

@@ -1,0 +1,66 @@
+"""Writes the folder of one process in a run. The shim adds the launch log and the allocation table to it."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from interpose.files import make_private_folder, private_opener, write_private
+from interpose.text import file_name
+
+if TYPE_CHECKING:
+    from interpose.binaries import Image
+
+FORMAT = 1
+DESCRIPTION = "process.json"
+EVENTS = "events.jsonl"
+
+
+def start_ticks(pid: int) -> int | None:
+    """When a process started, which tells it from a later one with the same id. None if it has ended."""
+    try:
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except OSError:
+        return None
+    return None if state == b"Z" else int(fields[18])
+
+
+class ProcessFolder:
+    def __init__(self, run: Path, description: dict[str, Any]) -> None:
+        host, pid = os.uname().nodename, os.getpid()
+        now, monotonic = time.time_ns(), time.monotonic_ns()
+        self.path = run / f"{file_name(host)}-{pid}-{now // 1000}"
+        self.description = {
+            "format": FORMAT,
+            "host": host,
+            "pid": pid,
+            "parent": os.getppid(),
+            "start_ticks": start_ticks(pid),
+            "command": os.fsdecode(Path("/proc/self/cmdline").read_bytes()).split("\0")[:-1],
+            "started": now,
+            "clock_offset": now - monotonic,
+            **description,
+        }
+
+    def create(self) -> None:
+        make_private_folder(self.path.parent)
+        self.path.mkdir(mode=0o700)
+        write_private(self.path / DESCRIPTION, json.dumps(self.description).encode())
+
+    def append(self, event: str, **fields: Any) -> None:
+        """Add a line to the events. One write in append mode, so threads and the shim can all do this."""
+        line = json.dumps({"event": event, "time": time.monotonic_ns(), **fields}) + "\n"
+        with open(self.path / EVENTS, "ab", buffering=0, opener=private_opener) as file:
+            file.write(line.encode())
+
+    def store_code(self, image: Image) -> str:
+        """Keep a code object, and return its path within this folder."""
+        name = f"code/{image.code_hash}.{'o' if image.runtime == 'cann' else 'hsaco'}"
+        path = self.path / name
+        if not path.exists():
+            path.parent.mkdir(mode=0o700, exist_ok=True)
+            write_private(path, image.data)
+        return name

@@ -1,1 +1,0 @@
-"""Run and dump formats."""

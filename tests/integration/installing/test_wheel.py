@@ -1,0 +1,57 @@
+"""The sdist, the wheel made from it, and that wheel at work far from the checkout."""
+
+import platform
+import shutil
+import sys
+import tarfile
+import zipfile
+
+import pytest
+
+from tests.bed import product
+from tests.bed.cache import REPOSITORY, check
+from tests.integration.installing import main_job
+
+
+@pytest.fixture
+def source(tmp_path):
+    left_behind = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "build", "dist", "interpose.out")
+    return shutil.copytree(REPOSITORY, tmp_path / "the source", ignore=left_behind)
+
+
+def check_sdist(path, source):
+    with tarfile.open(path) as sdist:
+        shipped = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {str(file.relative_to(source)) for file in (source / "native").rglob("*")} <= shipped
+    assert not [name for name in shipped if name.endswith(".so")]
+
+
+def check_wheel(path, source):
+    assert path.name.endswith(f"-py3-none-linux_{platform.machine()}.whl")
+    with zipfile.ZipFile(path) as wheel:
+        shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    modules = {str(module.relative_to(source)) for module in (source / "interpose").rglob("*.py")}
+    assert shipped == modules | {"interpose/py.typed", "interpose/libinterpose.so", "interpose/libbootstrap.so"}
+
+
+def test_the_wheel_does_the_main_job_with_a_hook_package(source, tmp_path):
+    (source / "interpose/libinterpose.so").write_text("a stale build, which must not be shipped")
+    check(sys.executable, "-m", "build", "--outdir", tmp_path, source)
+    [sdist], [wheel] = tmp_path.glob("*.tar.gz"), tmp_path.glob("*.whl")
+    check_sdist(sdist, source)
+    check_wheel(wheel, source)
+
+    environment = tmp_path / "my tools"
+    check(sys.executable, "-m", "venv", "--without-pip", environment)
+    pip = [sys.executable, "-m", "pip", "--python", environment / "bin/python"]
+    check(*pip, "install", "--no-compile", wheel, source / "examples/hook_package")
+    shutil.rmtree(source)
+    for runtime in ("cann", "hip"):
+        main_job.through_run(environment / "bin/interpose", runtime, tmp_path / f"run-{runtime}")
+        main_job.through_preload(environment / "bin/interpose", runtime, tmp_path / f"preload-{runtime}")
+
+
+def test_a_missing_compiler_is_named(source):
+    result = product.call(sys.executable, "-m", "build", "--wheel", source, env={"CC": "absent-cc -O2"})
+    assert result.returncode != 0
+    assert "cannot find absent-cc: run `apt install gcc" in result.stdout + result.stderr
