@@ -19,19 +19,19 @@ enum form {
     // Launches, by how the arguments come.
     ARGS_POINTERS = 1, // `params`, one pointer per parameter, or HIP's `extra`
     ARGS_STAGED,       // through earlier SetupArgument calls
-    ARGS_HOST,         // `size` bytes at `data`, with `count` placeholders at `details`
-    ARGS_DEVICE,       // `size` bytes at the device address `data`
-    ARGS_EX,           // an rtArgsEx_t at `details`
-    ARGS_HANDLE,       // a KernelArgs `handle`
-    ARGS_BUILT,        // a LaunchArgs `handle`
+    ARGS_HOST,         // `size` bytes at `args`, with `placeholders`
+    ARGS_DEVICE,       // `size` bytes at the device address `args`
+    ARGS_EX,           // `args_ex`
+    ARGS_HANDLE,       // a KernelArgs in `args_handle`
+    ARGS_BUILT,        // a LaunchArgs in `args_handle`
     ARGS_OPAQUE,       // AI CPU and fusion launches, which we only count and name
-    ARGS_GRAPH,        // none: `function` is a graph
+    ARGS_GRAPH,        // none, since a whole graph is launched
 
     // Loads, by where the code is.
-    FAT_BINARY = 1,  // behind the wrapper at `data`, until it is unregistered
-    FROM_POINTER,    // at `data`, with no size given
-    FROM_BYTES,      // `size` bytes at `data`, with options at `details`
-    FROM_DESCRIPTOR, // an rtDevBinary_t at `details`
+    FAT_BINARY = 1,  // behind the wrapper at `image`, until it is unregistered
+    FROM_POINTER,    // at `image`, with no size given
+    FROM_BYTES,      // `size` bytes at `image`
+    FROM_DESCRIPTOR, // as `descriptor` says
     FROM_FILE,
 
     // Changes to graphs, which Python keeps track of.
@@ -51,7 +51,7 @@ enum form {
     // The variety of an allocation is its `enum memory_kind`.
 
     HOST_SYMBOL = 1 << 8, // `function` is an address in the application, not one of the runtime's handles
-    BY_KEY = 1 << 9,      // the kernel is the one with tiling key `key` in a binary
+    BY_KEY = 1 << 9,      // the kernel is the one with tiling key `key` in `launched_binary`
     BY_NAME = 1 << 10,
     PER_THREAD = 1 << 11, // stream 0 means the thread's own stream
     WORK_ITEMS = 1 << 12,
@@ -61,7 +61,7 @@ enum form {
     SIZE_PITCHED = 1 << 16,
     SIZE_3D = 1 << 17,
     SIZE_FROM_RUNTIME = 1 << 18,
-    SIZE_IN_DETAILS = 1 << 19, // after an offset
+    SIZE_EXTERNAL = 1 << 19,
 };
 
 struct dim3 {
@@ -77,22 +77,98 @@ struct ipc_handle {
 };
 
 // The wrapper stores its parameters here, and `forward` takes them from here, so a hook's edits reach the runtime.
+// A member that the call does not have is zero.
 struct call {
     const struct entry_point *entry;
     void *real;   // the runtime's function
     void *caller; // the return address
-    void *function, *handle, *graph, *stream, *data, *details;
-    const char *name;
-    void **params, **extra, **out;
-    size_t *out_size;
-    uint64_t key, size, count, shared_memory;
-    struct dim3 grid, block;
+
     union {
-        word unread[8];
-        struct extent extent;
-        struct ipc_handle ipc_handle;
+        void *function; // what is launched, registered or looked up
+        void *launched_binary, *launched_graph;
     };
+    void *stream;
+    void *graph, *node; // CANN: `graph` is a model, or a task group that is being updated
+    void *args_handle;  // CANN's KernelArgs or LaunchArgs
+    const char *name;   // of a kernel, a variable or a file
+    uint64_t key;       // a tiling key
+    size_t size;        // in bytes
+    void **out;         // where the runtime stores a new handle or address
+
+    // A call uses one of these groups; the compiler warns of a line of calls.def that mixes two. Sharing their room
+    // keeps a launch cheap. The first must be the largest, since it is the one that C clears by default.
+    union {
+        struct { // launches
+            struct dim3 grid, block;
+            size_t shared_memory;
+            void **params, **extra;
+            void *args;
+            const struct patch *placeholders;
+            size_t placeholder_count;
+            const struct args_ex *args_ex;
+            void *launch_options; // not read, but kept when a hook's edit redirects the call
+            // What a handler unpacks into the members above.
+            union {
+                struct {
+                    const struct dim3 *grid_reference, *block_reference;
+                };
+                struct {
+                    void *launches;
+                    uint32_t launch_count;
+                };
+                struct {
+                    const struct launch_attributes *attributes;
+                    uint32_t other_attribute_count; // besides the block count; a changed launch would lose them
+                };
+                const struct launch_config *config;
+                const struct launch_names *names;
+                void *node_params;
+            };
+        };
+        struct { // arguments that come before their launch
+            const void *value;
+            size_t offset;
+            void *parameter; // its handle
+            const char *buffer;
+            size_t host_input_size;
+            const uint64_t *const *size_words;
+            uint32_t dfx_word_count;
+        };
+        struct { // code
+            void *binary;
+            const void *image;
+            const struct dev_binary *descriptor;
+            const struct load_options *load_options;
+            void *variable;    // its host symbol
+            uint32_t capacity; // of `out`
+        };
+        struct { // graphs
+            void *source_graph, *child_graph;
+            uint32_t enabled;
+        };
+        struct { // allocations
+            void *address;
+            size_t *out_size, *out_pitch;
+            size_t height;
+            union {
+                const struct external_buffer *external_buffer;
+                struct extent extent;
+                struct ipc_handle ipc_handle;
+            };
+        };
+        struct { // copies
+            void *destination;
+            const void *source;
+            uint32_t direction;
+        };
+        void *event;
+        uint32_t peer; // a device
+    };
+    word unread[8]; // integers and pointers each take a whole register or stack slot, so one type carries them all
 };
+
+_Static_assert(offsetof(struct call, unread) == offsetof(struct call, block_reference) + sizeof(void *),
+               "launches must be the largest group");
 
 struct thread;
 typedef word handler(struct thread *, struct call *);

@@ -26,9 +26,9 @@ __attribute__((flatten)) static word dispatch(struct call *call) {
     return result;
 }
 
-#define DECLARE(parameter) TYPE_OF(parameter) parameter
-#define STORE(parameter) .FIELD_OF(parameter) = parameter
-#define LOAD(parameter) call->FIELD_OF(parameter)
+#define DECLARE(parameter, n) TYPE_OF(parameter, n) argument_##n
+#define STORE(parameter, n) .MEMBER_OF(parameter, n) = argument_##n
+#define LOAD(parameter, n) call->MEMBER_OF(parameter, n)
 
 #define WRAPPER(symbol, id, target, ...)                                                                               \
     word symbol(EACH(DECLARE, __VA_ARGS__)) {                                                                          \

@@ -38,7 +38,7 @@ class Dispatcher:
     def plan(self, upcall: Upcall, data: bytes) -> None:
         entry = self._process.shim.entry_of(upcall.call.contents)
         if entry.variety == Passing.GRAPH:
-            plan = self._plan_graph(self.graphs[upcall.call.contents.function], entry.runtime)
+            plan = self._plan_graph(self.graphs[upcall.call.contents.launched_graph], entry.runtime)
         else:
             plan = self._plan_kernel(entry, upcall, record.decode(data).arguments)
         upcall.plan = ctypes.addressof(plan)

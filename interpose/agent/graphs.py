@@ -85,13 +85,13 @@ class Graphs:
             return self._updates[call.graph].pop(0)
         if launch.runtime == "cann" and self[call.graph].may_be_gone:  # so this is a new one with its handle
             self._destroy(call.graph)
-        place = (call.graph, call.handle if launch.runtime == "hip" else object())
+        place = (call.graph, call.node if launch.runtime == "hip" else object())
         self._captures[launch.stream] = call.graph
         self._open_groups.get(launch.stream, []).append(place)
         return place
 
     def _named_place(self, call: Call) -> tuple[int, int]:
-        node = call.result or call.handle
+        node = call.result or call.node
         return call.graph or self._owners.get(node, 0), node
 
     def _put(self, handle: int, node: object, content: Member | Graph) -> None:
@@ -107,31 +107,31 @@ class Graphs:
         call, device = upcall.call.contents, upcall.device
         match self._process.shim.entry_of(call).variety:
             case GraphChange.CLONE:
-                self._clone(call.handle, call.result, device)
+                self._clone(call.source_graph, call.result, device)
             case GraphChange.INSTANTIATE:
                 executable = self._changing(call.result)
-                executable.nodes, executable.executable = self._snapshot(call.handle, device).nodes, True
+                executable.nodes, executable.executable = self._snapshot(call.source_graph, device).nodes, True
             case GraphChange.UPDATE:
-                self._update(self._changing(call.graph), self._snapshot(call.handle, device))
+                self._update(self._changing(call.graph), self._snapshot(call.source_graph, device))
             case GraphChange.DESTROY:
                 self._destroy(call.graph)
             case GraphChange.SET_CHILD:
                 handle, node = self._named_place(call)
                 if self[handle].executable:
-                    self._put(handle, node, self._snapshot(call.data, device))
+                    self._put(handle, node, self._snapshot(call.child_graph, device))
                 else:
-                    self._put(handle, node, self._embed(call.data, node, device))
-            case GraphChange.REMOVE_NODE if call.handle in self._owners:
-                self._forget(call.handle, self[self._owners[call.handle]].nodes.pop(call.handle, None))
+                    self._put(handle, node, self._embed(call.child_graph, node, device))
+            case GraphChange.REMOVE_NODE if call.node in self._owners:
+                self._forget(call.node, self[self._owners[call.node]].nodes.pop(call.node, None))
                 self._free_unused()
             case GraphChange.ENABLE_NODE:
                 disabled = self._changing(call.graph).disabled
-                (disabled.discard if call.count else disabled.add)(call.handle)
-            case GraphChange.READ_NODE if call.handle in self._owners:
+                (disabled.discard if call.enabled else disabled.add)(call.node)
+            case GraphChange.READ_NODE if call.node in self._owners:
                 # Set again, a swapped-in kernel would be taken for the application's, and might lack its last argument.
-                member = self[self._owners[call.handle]].nodes.get(call.handle)
+                member = self[self._owners[call.node]].nodes.get(call.node)
                 if isinstance(member, Member) and member.edits and member.edits.replacement:
-                    self._process.adapter("hip").show_function(call.details, member.call.function)
+                    self._process.adapter("hip").show_function(call.node_params, member.call.function)
             case GraphChange.BEGIN_GROUP:
                 self._open_groups[call.stream] = []
             case GraphChange.END_GROUP:

@@ -171,7 +171,7 @@ class LiveLaunch(LaunchReader):
     @property
     def _ran_instead(self) -> bool:
         """Whether a launch on a capturing stream left no node. See find_captured_node in native/handlers/graphs.h."""
-        return self.runtime == "hip" and not (self._call.handle or self._call.out)
+        return self.runtime == "hip" and not (self._call.node or self._call.out)
 
     def _after_hooks(self) -> None:
         try:

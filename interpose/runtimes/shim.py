@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 from ctypes import CFUNCTYPE, POINTER, PYFUNCTYPE, c_bool, c_char_p, c_int32, c_uint32, c_uint64, py_object
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple
 
 from interpose.errors import Error
@@ -30,16 +31,60 @@ def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
     return [(name, kind) for name in names.split()]
 
 
+def _words(names: str) -> list[tuple[str, Any]]:
+    return _fields(c_uint64, names)
+
+
+def _with_anonymous(*members: Any) -> tuple[list[str], list[tuple[str, Any]]]:
+    """`_anonymous_` and `_fields_`, from members that are either (name, type) or, as in C, a bare struct or union."""
+    fields = [(f"_{n}", member) if isinstance(member, type) else member for n, member in enumerate(members)]
+    return [name for name, _ in fields if name.startswith("_")], fields
+
+
+def _nested(base: type, *members: Any) -> type:
+    anonymous, fields = _with_anonymous(*members)
+    return type("Anonymous", (base,), {"_anonymous_": anonymous, "_fields_": fields})
+
+
+_struct, _union = partial(_nested, ctypes.Structure), partial(_nested, ctypes.Union)
+
+
 class _EntryPoint(ctypes.Structure):
-    _fields_ = (("name", c_char_p), *_fields(c_uint64, "handle forward by_handle"), *_fields(c_uint32, "runtime form"))
+    _fields_ = (("name", c_char_p), *_words("handle forward by_handle"), *_fields(c_uint32, "runtime form"))
+
+
+_LAUNCH = _struct(
+    *_fields(c_uint32 * 3, "grid block"),
+    *_words("shared_memory params extra args placeholders placeholder_count args_ex launch_options"),
+    _union(
+        _struct(*_words("grid_reference block_reference")),
+        _struct(("launches", c_uint64), ("launch_count", c_uint32)),
+        _struct(("attributes", c_uint64), ("other_attribute_count", c_uint32)),
+        *_words("config names node_params"),
+    ),
+)
 
 
 class Call(ctypes.Structure):
-    _fields_ = (
-        *_fields(c_uint64, "entry real caller function handle graph stream data details"),
+    _anonymous_, _fields_ = _with_anonymous(
+        *_words("entry real caller"),
+        _union(*_words("function launched_binary launched_graph")),
+        *_words("stream graph node args_handle"),
         ("name", c_char_p),
-        *_fields(c_uint64, "params extra out out_size key size count shared_memory"),
-        *_fields(c_uint32 * 3, "grid block"),
+        *_words("key size out"),
+        _union(
+            _LAUNCH,
+            _struct(*_words("value offset parameter buffer host_input_size size_words"), ("dfx_word_count", c_uint32)),
+            _struct(*_words("binary image descriptor load_options variable"), ("capacity", c_uint32)),
+            _struct(*_words("source_graph child_graph"), ("enabled", c_uint32)),
+            _struct(
+                *_words("address out_size out_pitch height"),
+                _union(("external_buffer", c_uint64), ("extent", c_uint64 * 3), ("ipc_handle", ctypes.c_char * 64)),
+            ),
+            _struct(*_words("destination source"), ("direction", c_uint32)),
+            ("event", c_uint64),
+            ("peer", c_uint32),
+        ),
         ("unread", c_uint64 * 8),
     )
 
@@ -51,7 +96,7 @@ class Call(ctypes.Structure):
 
 class NativeBinary(ctypes.Structure):
     _fields_ = (
-        *_fields(c_uint64, "id data size origin"),
+        *_words("id data size origin"),
         ("path", c_char_p),
         ("handle", c_uint64),
         *_fields(c_uint32, "runtime form magic"),
@@ -67,13 +112,13 @@ class Plan(ctypes.Structure):
         *_fields(c_uint32, "kernel parameter_count parameters_size sync_slot_size"),
         ("parameters", POINTER(c_uint32)),
         ("enter", py_object),
-        *_fields(c_uint64, "launches next_wanted"),
+        *_words("launches next_wanted"),
     )
 
 
 class AllocationRecord(ctypes.Structure):
     _fields_ = (
-        *_fields(c_uint64, "serial address size allocated_at freed_at"),
+        *_words("serial address size allocated_at freed_at"),
         ("guard", c_uint32),
         ("device", ctypes.c_int16),
         *_fields(ctypes.c_uint8, "kind runtime"),
@@ -90,7 +135,7 @@ class Upcall(ctypes.Structure):
         *_fields(c_int32, "device status"),
         ("binary", POINTER(NativeBinary)),
         ("source", POINTER(NativeSource)),
-        *_fields(c_uint64, "plan arguments ordinal size_words dfx_words dfx_word_count dfx_index"),
+        *_words("plan arguments ordinal size_words dfx_words dfx_word_count dfx_index"),
         *_fields(c_uint32, "skip edited"),
         ("allocation", AllocationRecord),
     )
@@ -100,7 +145,7 @@ class WorkerCall(ctypes.Structure):
     _fields_ = (
         ("function", c_uint64),
         ("arguments", c_uint64 * 6),
-        *_fields(c_uint64, "runtime device timeout result"),
+        *_words("runtime device timeout result"),
     )
 
 
@@ -116,7 +161,7 @@ class Callers(ctypes.Structure):
 class Agent(ctypes.Structure):
     # CFUNCTYPE lets go of the GIL, which whatever may wait for the loader or a device must.
     _fields_ = (
-        *_fields(c_uint64, "own_size upcall_size call_size"),
+        *_words("own_size upcall_size call_size"),
         ("entries", POINTER(_EntryPoint)),
         ("entry_count", c_uint64),
         ("runtime_function", CFUNCTYPE(c_uint64, c_char_p)),

@@ -65,7 +65,7 @@ static struct contents *contents_of(const void *handle) {
 }
 
 static struct contents *contents_after(word result, const struct call *call) {
-    return status_of(result) == 0 ? contents_of(call->handle) : NULL;
+    return status_of(result) == 0 ? contents_of(call->args_handle) : NULL;
 }
 
 static void drop_contents(struct contents *contents) {
@@ -81,8 +81,8 @@ word on_arguments_init(struct thread *thread, struct call *call) {
     struct contents *contents = status_of(result) == 0 ? calloc(1, sizeof *contents) : NULL;
     if (!contents)
         return result;
-    *contents = (struct contents){.buffer = call->data, .buffer_size = call->size + call->count};
-    const void *handle = call->out ? *call->out : call->handle;
+    *contents = (struct contents){.buffer = call->buffer, .buffer_size = call->size + call->host_input_size};
+    const void *handle = call->out ? *call->out : call->args_handle;
     lock_tables();
     drop_contents(map_remove(&handles, handle, 0));
     if (!map_put(&handles, handle, 0, contents))
@@ -101,12 +101,12 @@ word on_arguments_reset(struct thread *thread, struct call *call) {
 
 word on_arguments_destroy(struct thread *thread, struct call *call) {
     lock_tables();
-    drop_contents(map_remove(&handles, call->handle, 0));
+    drop_contents(map_remove(&handles, call->args_handle, 0));
     unlock_tables();
     return forward(thread, call);
 }
 
-// A value or, with no `data`, a placeholder.
+// A value or, with no `value`, a placeholder.
 word on_arguments_append(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     struct contents *contents = contents_after(result, call);
@@ -114,11 +114,11 @@ word on_arguments_append(struct thread *thread, struct call *call) {
         return result;
     struct item item = {.handle = *call->out,
                         .offset = aligned(contents->parameters.size),
-                        .size = call->data ? call->size : SLOT,
-                        .is_placeholder = !call->data};
+                        .size = call->value ? call->size : SLOT,
+                        .is_placeholder = !call->value};
     if (bytes_extend(&contents->parameters, item.offset + item.size)) {
-        if (call->data)
-            memcpy(contents->parameters.data + item.offset, call->data, item.size);
+        if (call->value)
+            memcpy(contents->parameters.data + item.offset, call->value, item.size);
         add_item(contents, item);
     }
     return result;
@@ -127,7 +127,7 @@ word on_arguments_append(struct thread *thread, struct call *call) {
 word on_arguments_buffer(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     struct contents *contents = contents_after(result, call);
-    struct item *item = find_item(contents, call->details);
+    struct item *item = find_item(contents, call->parameter);
     if (item) {
         item->data = *call->out;
         item->data_offset = aligned(contents->data_size);
@@ -140,9 +140,10 @@ word on_arguments_buffer(struct thread *thread, struct call *call) {
 word on_arguments_update(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     struct contents *contents = contents_after(result, call);
-    const struct item *item = find_item(contents, call->details);
+    const struct item *item = find_item(contents, call->parameter);
     if (item && !item->is_placeholder)
-        memcpy(contents->parameters.data + item->offset, call->data, call->size < item->size ? call->size : item->size);
+        memcpy(contents->parameters.data + item->offset, call->value,
+               call->size < item->size ? call->size : item->size);
     return result;
 }
 
@@ -160,14 +161,13 @@ word on_arguments_build(struct thread *thread, struct call *call) {
     return result;
 }
 
-// Leaves in `count` how many other attributes there are: a changed launch would lose them.
 word on_attributed_launch(struct thread *thread, struct call *call) {
-    const struct launch_attributes *list = call->details;
+    const struct launch_attributes *list = call->attributes;
     for (uint32_t i = 0; list && list->attributes && i < list->count; i++) {
         if (list->attributes[i].id == ATTRIBUTE_BLOCK_COUNT)
             call->grid.x = list->attributes[i].value[0];
         else
-            call->count++;
+            call->other_attribute_count++;
     }
     return on_launch(thread, call);
 }
@@ -196,7 +196,7 @@ static struct arguments built_arguments(struct thread *thread, const struct cont
 
 // As the device gets them: [sync slot] parameters, overflow slot, placeholder data. The runtime fills the two slots.
 struct arguments arguments_of_handle(struct thread *thread, const struct call *call, const struct plan *plan) {
-    const struct contents *contents = contents_of(call->handle);
+    const struct contents *contents = contents_of(call->args_handle);
     if (!contents)
         return (struct arguments){0};
     if ((call->entry->form & VARIETY) == ARGS_BUILT)

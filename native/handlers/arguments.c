@@ -81,10 +81,10 @@ struct arguments arguments_on_device(struct thread *thread, const void *address,
 static struct arguments from_host(struct thread *thread, const struct call *call) {
     // On a stream that is bound to a model, rtKernelLaunch takes a device address.
     struct allocation_record allocation;
-    if (may_be_capturing() && allocation_around((word)call->data, &allocation) && allocation.kind != MEMORY_PINNED)
-        return arguments_on_device(thread, call->data, call->size);
-    uint32_t count = call->details ? call->count : 0;
-    return (struct arguments){call->data, call->size, count ? LAUNCH_PLACEHOLDERS : 0, call->details, count, 0};
+    if (may_be_capturing() && allocation_around((word)call->args, &allocation) && allocation.kind != MEMORY_PINNED)
+        return arguments_on_device(thread, call->args, call->size);
+    uint32_t count = call->placeholders ? call->placeholder_count : 0;
+    return (struct arguments){call->args, call->size, count ? LAUNCH_PLACEHOLDERS : 0, call->placeholders, count, 0};
 }
 
 static struct arguments from_ex(struct thread *thread, const struct args_ex *ex) {
@@ -109,13 +109,13 @@ struct arguments find_arguments(struct thread *thread, const struct call *call, 
     case ARGS_POINTERS:
         return from_pointers(thread, call, plan);
     case ARGS_STAGED:
-        return from_buffer(thread, call->entry->runtime == HIP ? plan : NULL, call->data, call->size);
+        return from_buffer(thread, call->entry->runtime == HIP ? plan : NULL, call->args, call->size);
     case ARGS_HOST:
         return from_host(thread, call);
     case ARGS_DEVICE:
-        return arguments_on_device(thread, call->data, call->size);
+        return arguments_on_device(thread, call->args, call->size);
     case ARGS_EX:
-        return from_ex(thread, call->details);
+        return from_ex(thread, call->args_ex);
     case ARGS_HANDLE:
     case ARGS_BUILT:
         return arguments_of_handle(thread, call, plan);

@@ -70,19 +70,18 @@ static void describe_binary(const struct call *call, struct binary *binary) {
     binary->id = ++binaries_made;
     binary->runtime = call->entry->runtime;
     binary->form = call->entry->form;
-    binary->origin = call->data ? call->data : call->caller;
+    binary->origin = call->image ? call->image : call->caller;
     if (binary->form == FROM_FILE) {
         binary->path = call->name ? realpath(call->name, NULL) : NULL;
-        binary->magic = magic_of_options(call->details);
-    } else if (binary->form == FROM_DESCRIPTOR && call->details) {
-        const struct dev_binary *descriptor = call->details;
-        binary->magic = descriptor->magic;
-        copy_code(binary, descriptor->data, descriptor->size);
+        binary->magic = magic_of_options(call->load_options);
+    } else if (binary->form == FROM_DESCRIPTOR && call->descriptor) {
+        binary->magic = call->descriptor->magic;
+        copy_code(binary, call->descriptor->data, call->descriptor->size);
     } else if (binary->form == FROM_BYTES) {
-        binary->magic = magic_of_options(call->details);
-        copy_code(binary, call->data, call->size);
+        binary->magic = magic_of_options(call->load_options);
+        copy_code(binary, call->image, call->size);
     } else {
-        binary->data = call->data;
+        binary->data = call->image;
     }
 }
 
@@ -158,12 +157,12 @@ word on_load(struct thread *thread, struct call *call) {
 word on_unload(struct thread *thread, struct call *call) {
     // Take it out first: once the runtime has freed the handle, another thread may get the same one.
     lock_tables();
-    struct binary *binary = map_remove(&binaries, call->handle, 0);
+    struct binary *binary = map_remove(&binaries, call->binary, 0);
     unlock_tables();
     word result = forward(thread, call);
     if (binary && call->entry->form != FAT_BINARY && status_of(result) != 0) {
         lock_tables();
-        map_put(&binaries, call->handle, 0, binary);
+        map_put(&binaries, call->binary, 0, binary);
         unlock_tables();
     } else {
         drop_binary(thread, binary);
@@ -202,11 +201,11 @@ static void add_source(const struct source *model) {
 }
 
 static struct source source_of(const struct call *call, const void *handle) {
-    struct binary *binary = map_get(&binaries, call->handle, 0);
+    struct binary *binary = map_get(&binaries, call->binary, 0);
     return (struct source){.name = call->name && *call->name ? call->name : NULL,
                            .key = call->key,
                            .by_key = (call->entry->form & BY_KEY) != 0,
-                           .binary = binary ? binary : map_get(&aliases, call->handle, 0),
+                           .binary = binary ? binary : map_get(&aliases, call->binary, 0),
                            .handle = handle};
 }
 
@@ -224,7 +223,7 @@ word on_register_function(struct thread *thread, struct call *call) {
 
 word on_register_variable(struct thread *thread, struct call *call) {
     lock_tables();
-    struct source source = source_of(call, call->data);
+    struct source source = source_of(call, call->variable);
     if (source.binary && source.name)
         copy_source(&source, &source.binary->variables);
     unlock_tables();
@@ -252,8 +251,8 @@ word on_list_functions(struct thread *thread, struct call *call) {
     __auto_type get_name = RUNTIME_FUNCTION(hipKernelGetName);
     uint32_t count = 0;
     if (status_of(result) == 0 && get_count && get_name)
-        get_count((word)&count, (word)call->handle, 0, 0, 0, 0);
-    for (size_t i = 0; i < count && i < call->count; i++) {
+        get_count((word)&count, (word)call->binary, 0, 0, 0, 0);
+    for (size_t i = 0; i < count && i < call->capacity; i++) {
         if (get_name((word)&call->name, (word)call->out[i], 0, 0, 0, 0) != 0)
             break;
         lock_tables();
@@ -267,7 +266,7 @@ word on_list_functions(struct thread *thread, struct call *call) {
 word on_alias_binary(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     lock_tables();
-    struct binary *binary = map_get(&binaries, call->handle, 0);
+    struct binary *binary = map_get(&binaries, call->binary, 0);
     if (binary && status_of(result) == 0 && !binary->alias && map_put(&aliases, *call->out, 0, binary))
         binary->alias = *call->out;
     unlock_tables();
@@ -291,7 +290,7 @@ void find_code(const struct call *call, struct upcall *upcall) {
     lock_tables();
     struct binary *binary = NULL;
     if (call->entry->form & BY_KEY) {
-        binary = map_get(&binaries, call->function, 0);
+        binary = map_get(&binaries, call->launched_binary, 0);
     } else if ((upcall->source = map_get(&sources, call->function, 0))) {
         binary = upcall->source->binary;
     } else {

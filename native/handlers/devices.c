@@ -49,8 +49,8 @@ static _Atomic uint64_t peers[MOST_DEVICES];
 // Whatever the result: it is an error to enable what some unseen call has enabled already.
 word on_enable_peer(struct thread *thread, struct call *call) {
     uint32_t device = (uint32_t)current_device(thread, call->entry->runtime);
-    if (device < MOST_DEVICES && call->count < MOST_DEVICES)
-        peers[device] |= UINT64_C(1) << call->count;
+    if (device < MOST_DEVICES && call->peer < MOST_DEVICES)
+        peers[device] |= UINT64_C(1) << call->peer;
     return forward(thread, call);
 }
 

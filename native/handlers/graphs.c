@@ -42,7 +42,7 @@ word on_graph_release(struct thread *thread, struct call *call) {
 void report_child_graph(struct thread *thread, const struct call *call, void *child) {
     struct call as_child_call = *call;
     as_child_call.entry = &entries[ID_hipGraphAddChildGraphNode];
-    as_child_call.data = child;
+    as_child_call.child_graph = child;
     report_change(thread, &as_child_call, 0);
 }
 
@@ -85,7 +85,7 @@ word on_graph_change(struct thread *thread, struct call *call) {
     return report_result(thread, call, result);
 }
 
-// Sets `call->handle` to the node that the stream's next one would follow, if there is just one.
+// Sets `call->node` to the node that the stream's next one would follow, if there is just one.
 static bool is_hip_capturing(struct call *call) {
     word stream = (word)stream_of(call), id, node_count = 0;
     // The default streams cannot be captured, and asking about them during a capture is an error.
@@ -94,15 +94,15 @@ static bool is_hip_capturing(struct call *call) {
     void **nodes = NULL;
     if (!ask || ask(stream, (word)&state, (word)&id, (word)&call->graph, (word)&nodes, (word)&node_count) != 0)
         return false;
-    call->handle = nodes && node_count == 1 ? *nodes : NULL;
+    call->node = nodes && node_count == 1 ? *nodes : NULL;
     return state != 0;
 }
 
 bool find_captured_node(struct call *call) {
-    void *before = call->handle;
-    if (!is_hip_capturing(call) || call->handle == before)
-        call->handle = NULL;
-    return call->handle != NULL;
+    void *before = call->node;
+    if (!is_hip_capturing(call) || call->node == before)
+        call->node = NULL;
+    return call->node != NULL;
 }
 
 bool find_capturing_graph(struct call *call) {

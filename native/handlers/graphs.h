@@ -14,7 +14,7 @@ static inline bool may_be_capturing(void) {
 
 // Whether the call's stream feeds a graph. If so, sets `call->graph`.
 bool find_capturing_graph(struct call *call);
-// After a HIP launch on such a stream: sets `call->handle` to the new node. False if the kernel ran instead, as it does
+// After a HIP launch on such a stream: sets `call->node` to the new node. False if the kernel ran instead, as it does
 // for the calls that this version of the runtime cannot capture.
 bool find_captured_node(struct call *call);
 // After a call that made a node from a hipMemAllocNodeParams.

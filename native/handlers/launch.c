@@ -206,7 +206,7 @@ __attribute__((flatten)) word on_launch(struct thread *thread, struct call *call
 
 word on_size_words(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
-    thread->size_words = status_of(result) == 0 && call->details ? *(const uint64_t **)call->details : NULL;
+    thread->size_words = status_of(result) == 0 && call->size_words ? *call->size_words : NULL;
     return result;
 }
 
@@ -214,7 +214,7 @@ word on_size_words(struct thread *thread, struct call *call) {
 word on_dfx_ring(struct thread *thread, struct call *call) {
     word words = forward(thread, call);
     thread->dfx_words = (const uint64_t *)words;
-    thread->dfx_word_count = call->count;
+    thread->dfx_word_count = call->dfx_word_count;
     thread->dfx_index = words ? (word)*call->out : 0;
     return words;
 }

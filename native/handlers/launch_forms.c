@@ -72,7 +72,7 @@ enum { KERNEL_NODE = 0, CHILD_NODE = 4, ALLOCATION_NODE = 10, MOST_DEVICES = 64,
     ((to)->grid = (from)->grid, (to)->block = (from)->block, (to)->shared_memory = (from)->shared_memory)
 
 word on_configured_launch(struct thread *thread, struct call *call) {
-    const struct launch_config *config = call->details;
+    const struct launch_config *config = call->config;
     if (!config)
         return forward(thread, call);
     COPY_GEOMETRY(call, config);
@@ -80,16 +80,15 @@ word on_configured_launch(struct thread *thread, struct call *call) {
     return on_launch(thread, call);
 }
 
-// It takes its dimensions by reference.
 word on_legacy_launch(struct thread *thread, struct call *call) {
-    call->grid = *(const struct dim3 *)call->details;
-    call->block = *(const struct dim3 *)call->data;
+    call->grid = *call->grid_reference;
+    call->block = *call->block_reference;
     return on_launch(thread, call);
 }
 
 // These have no handle, so the name's hash finds their plan.
 word on_named_launch(struct thread *thread, struct call *call) {
-    const struct launch_names *names = call->details; // one function serves every operator of a library
+    const struct launch_names *names = call->names; // one function serves every operator of a library
     const char *name = !names ? call->name : names->op ? names->op : names->function;
     struct call named = *call;
     named.name = name ? name : call->entry->name;
@@ -103,8 +102,8 @@ word on_named_launch(struct thread *thread, struct call *call) {
     return result;
 }
 
-// `node` is a copy of the application's, which `call->details` points to if a hook changes it.
-static word launch_node(struct thread *thread, struct call *call, struct kernel_node *node, void *details) {
+// `node` is a copy of the application's, which `call->node_params` points to if a hook changes it.
+static word launch_node(struct thread *thread, struct call *call, struct kernel_node *node, void *node_params) {
     COPY_GEOMETRY(call, node);
     call->function = node->function;
     call->params = node->params;
@@ -115,7 +114,7 @@ static word launch_node(struct thread *thread, struct call *call, struct kernel_
         node->function = call->function;
         node->params = call->params;
         node->extra = call->extra;
-        call->details = details;
+        call->node_params = node_params;
     }
     word result = forward(thread, call);
     launch_end(thread, &launch, status_of(result));
@@ -123,14 +122,14 @@ static word launch_node(struct thread *thread, struct call *call, struct kernel_
 }
 
 word on_kernel_node(struct thread *thread, struct call *call) {
-    if (!call->details)
+    if (!call->node_params)
         return forward(thread, call);
-    struct kernel_node node = *(const struct kernel_node *)call->details;
+    struct kernel_node node = *(const struct kernel_node *)call->node_params;
     return launch_node(thread, call, &node, &node);
 }
 
 word on_any_node(struct thread *thread, struct call *call) {
-    const struct any_node *given = call->details;
+    const struct any_node *given = call->node_params;
     if (given && given->type == KERNEL_NODE) {
         struct any_node node = *given;
         return launch_node(thread, call, &node.kernel, &node);
@@ -164,11 +163,11 @@ word on_launch_list(struct thread *thread, struct call *call) {
     struct {
         struct call call;
         struct launch launch;
-    } *parts = call->details && call->count <= MOST_DEVICES ? calloc(call->count, sizeof *parts) : NULL;
-    union listed_launch *list = parts ? malloc(call->count * sizeof *list) : NULL;
-    size_t count = list ? call->count : 0;
+    } *parts = call->launches && call->launch_count <= MOST_DEVICES ? calloc(call->launch_count, sizeof *parts) : NULL;
+    union listed_launch *list = parts ? malloc(call->launch_count * sizeof *list) : NULL;
+    size_t count = list ? call->launch_count : 0;
     if (count)
-        call->details = memcpy(list, call->details, count * sizeof *list);
+        call->launches = memcpy(list, call->launches, count * sizeof *list);
     for (size_t i = 0; i < count; i++) {
         struct call *part = &parts[i].call;
         *part = *call;
@@ -199,11 +198,10 @@ word on_configure_call(struct thread *thread, struct call *call) {
 
 word on_setup_argument(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
-    uint64_t offset = call->key;
     struct staged_launch *staged = thread->staged;
-    if (status_of(result) == 0 && staged && call->size && offset <= LARGEST_STAGED_OFFSET &&
-        bytes_extend(&staged->arguments, offset + call->size))
-        memcpy(staged->arguments.data + offset, call->data, call->size);
+    if (status_of(result) == 0 && staged && call->size && call->offset <= LARGEST_STAGED_OFFSET &&
+        bytes_extend(&staged->arguments, call->offset + call->size))
+        memcpy(staged->arguments.data + call->offset, call->value, call->size);
     return result;
 }
 
@@ -229,7 +227,7 @@ word on_staged_launch(struct thread *thread, struct call *call) {
         return forward(thread, call);
     COPY_GEOMETRY(call, staged);
     call->stream = staged->stream;
-    call->data = staged->arguments.data;
+    call->args = staged->arguments.data;
     call->size = staged->arguments.size;
     struct launch launch = {0};
     launch_begin(thread, call, &launch);

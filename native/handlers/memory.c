@@ -12,6 +12,11 @@ struct pitched_pointer {
     size_t pitch;
 };
 
+// hipExternalMemoryBufferDesc
+struct external_buffer {
+    uint64_t offset, size;
+};
+
 struct allocation_node {
     char properties[104];
     size_t size;
@@ -33,11 +38,11 @@ static bool ask_hip(struct thread *thread, void *function, word first, word seco
 static uint64_t allocated_size(struct thread *thread, const struct call *call, void *address) {
     uint32_t form = call->entry->form;
     if (form & SIZE_PITCHED)
-        return *call->out_size * call->count;
+        return *call->out_pitch * call->height;
     if (form & SIZE_3D)
         return ((const struct pitched_pointer *)call->out)->pitch * call->extent.height * call->extent.depth;
-    if (form & SIZE_IN_DETAILS)
-        return ((const uint64_t *)call->details)[1];
+    if (form & SIZE_EXTERNAL)
+        return call->external_buffer->size;
     if (form & SIZE_FROM_RUNTIME) {
         word start, size;
         bool known = ask_hip(thread, RUNTIME_FUNCTION(hipMemGetAddressRange), (word)&start, (word)&size, (word)address);
@@ -106,7 +111,7 @@ word on_allocate(struct thread *thread, struct call *call) {
     if ((upcall.status = status_of(result)) == 0) {
         if (allocation->guard)
             *call->out = (char *)*call->out + allocation->guard;
-        void *address = call->out ? *call->out : call->data;
+        void *address = call->out ? *call->out : call->address;
         allocation->address = (word)address;
         allocation->size = address ? allocated_size(thread, call, address) : 0;
         if (allocation->runtime == HIP && call->stream && has_hip_streams_elsewhere(current_device(thread, HIP)))
@@ -132,13 +137,13 @@ void record_allocation_node(struct thread *thread, const void *parameters) {
 word on_allocation_node(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     if (status_of(result) == 0)
-        record_allocation_node(thread, call->details);
+        record_allocation_node(thread, call->node_params);
     return result;
 }
 
 // Kernels may reach registered memory at another address than the host does. Zero if they do not.
 static word second_address(struct thread *thread, const struct call *call) {
-    word address = 0, host = (word)call->data;
+    word address = 0, host = (word)call->address;
     bool known = agent_is_open && ask_hip(thread, RUNTIME_FUNCTION(hipHostGetDevicePointer), (word)&address, host, 0);
     return known && address != host ? address : 0;
 }
@@ -175,7 +180,7 @@ word on_freeing_reset(struct thread *thread, struct call *call) {
 word on_free(struct thread *thread, struct call *call) {
     struct upcall upcall = {.call = call};
     struct allocation_record *allocation = &upcall.allocation;
-    if (!allocation_around((word)call->data, allocation) || allocation->address != (word)call->data)
+    if (!allocation_around((word)call->address, allocation) || allocation->address != (word)call->address)
         return forward(thread, call);
     bool captured = is_captured(call);
     if (captured && allocation->kind == MEMORY_GRAPH)
@@ -185,7 +190,7 @@ word on_free(struct thread *thread, struct call *call) {
 
     // Before the real call: after it, another thread may already have been given the same address.
     allocations_remove(allocation->address, call->size);
-    call->data = (char *)call->data - allocation->guard;
+    call->address = (char *)call->address - allocation->guard;
     word result = forward(thread, call);
     if ((upcall.status = status_of(result)) != 0)
         allocations_add(allocation);
@@ -197,7 +202,7 @@ word on_free(struct thread *thread, struct call *call) {
 word on_address_range(struct thread *thread, struct call *call) {
     word result = forward(thread, call);
     struct allocation_record allocation;
-    if (status_of(result) == 0 && allocation_around((word)call->data, &allocation) && allocation.guard) {
+    if (status_of(result) == 0 && allocation_around((word)call->address, &allocation) && allocation.guard) {
         if (call->out)
             *call->out = (void *)allocation.address;
         if (call->out_size)
@@ -211,9 +216,9 @@ word on_upload(struct thread *thread, struct call *call) {
     if (status_of(result) == 0 && call->size && call->size <= LARGEST_REMEMBERED_UPLOAD) {
         // Some applications name the wrong direction, which the runtime forgives.
         struct allocation_record source;
-        bool from_host = call->key == CANN_HOST_TO_DEVICE &&
-                         (!allocation_around((word)call->data, &source) || source.kind == MEMORY_PINNED);
-        remember_upload((word)call->details, from_host ? call->data : NULL, call->size);
+        bool from_host = call->direction == CANN_HOST_TO_DEVICE &&
+                         (!allocation_around((word)call->source, &source) || source.kind == MEMORY_PINNED);
+        remember_upload((word)call->destination, from_host ? call->source : NULL, call->size);
     }
     return result;
 }

@@ -49,7 +49,7 @@ word on_wait(struct thread *thread, struct call *call) {
 
 // Only a copy to the host is sure to have waited for the stream.
 word on_blocking_copy(struct thread *thread, struct call *call) {
-    return call->key == HIP_DEVICE_TO_HOST && call->size ? on_wait(thread, call) : forward(thread, call);
+    return call->direction == HIP_DEVICE_TO_HOST && call->size ? on_wait(thread, call) : forward(thread, call);
 }
 
 static void forget_events(void) {
@@ -66,8 +66,8 @@ word on_record_event(struct thread *thread, struct call *call) {
     lock_tables();
     if (events.count >= EVENTS_REMEMBERED)
         forget_events();
-    struct stream_position *known = map_get(&events, call->handle, 0);
-    if (!known && (known = malloc(sizeof *known)) && !map_put(&events, call->handle, 0, known))
+    struct stream_position *known = map_get(&events, call->event, 0);
+    if (!known && (known = malloc(sizeof *known)) && !map_put(&events, call->event, 0, known))
         free(known);
     else if (known)
         *known = may_be_capturing() ? (struct stream_position){0} : stream_position;
@@ -77,7 +77,7 @@ word on_record_event(struct thread *thread, struct call *call) {
 
 word on_wait_event(struct thread *thread, struct call *call) {
     lock_tables();
-    const struct stream_position *known = map_get(&events, call->handle, 0);
+    const struct stream_position *known = map_get(&events, call->event, 0);
     struct stream_position stream_position = known ? *known : (struct stream_position){0};
     unlock_tables();
     return wait_for(thread, call, stream_position);

@@ -153,9 +153,10 @@ class CannEditor(Editor):
             self._patched = tuple((self.upcall.arguments + old[0], address + new[0]) for old, new in pairs)
         if variety in (Passing.EX, Passing.BUILT):
             ex = ArgsEx(address, table, len(block.data), *(tiling or (0, 0)), len(others), bool(tiling), on_device)
-            call.details = self.keep(ex)
+            call.args_ex = self.keep(ex)
         else:
-            call.data, call.size, call.details, call.count = address, len(block.data), table, len(others)
+            call.args, call.size = address, len(block.data)
+            call.placeholders, call.placeholder_count = table, len(others)
 
     def _with_hidden_words(self, edits: Edits) -> ArgumentBlock:
         """The runtime adds them to a handle, but not to the plain arguments that we send in its place."""
@@ -180,7 +181,7 @@ class CannEditor(Editor):
             raise Refused(f"this launch has {PATCH_LIMIT:,} or more host inputs, so it cannot be changed")
         if self.entry.variety == Passing.HANDLE and self.context.code is None:
             raise Refused("the kernel could not be read, so the layout of its argument handle is not known")
-        if self.entry.name == "rtLaunchKernelExByFuncHandle" and self.call.count:
+        if self.entry.name == "rtLaunchKernelExByFuncHandle" and self.call.other_attribute_count:
             raise Refused("a changed launch would lose the attributes that this rtLaunchKernelExByFuncHandle has")
         if self.entry.name in _WITHOUT_HANDLE and not self.adapter.here.has(_WITHOUT_HANDLE[self.entry.name]):
             raise Refused(f"this runtime has no {_WITHOUT_HANDLE[self.entry.name]} to send a changed launch through")
