@@ -9,6 +9,8 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 from tests.bed.cache import REPOSITORY, cached, missing
 
 
@@ -30,7 +32,8 @@ def torch():
 
 def with_packages(name, *folders, start=""):
     """A `python` that imports from the folders, and then from this checkout and .venv. It first imports `start`."""
-    lines = [*map(str, folders), str(REPOSITORY), sysconfig.get_path("purelib"), start and f"import {start}"]
+    suite_packages = Path(pytest.__file__).parents[1]
+    lines = [*map(str, [*folders, REPOSITORY, suite_packages]), start and f"import {start}"]
 
     def make(folder):
         venv.create(folder, symlinks=True)
