@@ -98,6 +98,7 @@ struct symbol {
     struct executable *executable;
     void *twin;        // a kernel's entry point, or what the twin takes for a variable's address
     bool has_barriers; // its work-items must be interleaved
+    bool runs_groups;  // its twin takes a whole workgroup, and schedules the work-items itself
 };
 
 struct executable {

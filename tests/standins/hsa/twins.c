@@ -65,13 +65,14 @@ void attach_twin(struct executable *executable, const void *code_object, size_t 
         struct symbol *symbol = &executable->symbols[i];
         symbol->twin = twin_symbol(library, symbol->name, symbol->is_kernel ? ".entry" : "");
         symbol->has_barriers = twin_symbol(library, symbol->name, ".has_barriers");
+        symbol->runs_groups = twin_symbol(library, symbol->name, ".runs_groups");
     }
 }
 
 // Every load and store of a twin asks here where its bytes are.
 void *twin_translate(uintptr_t address) {
     const struct executable *executable = group.dispatch.kernel->executable;
-    if (address >= (uintptr_t)__builtin_frame_address(0) && address < group.item->stack_top)
+    if (group.item && address >= (uintptr_t)__builtin_frame_address(0) && address < group.item->stack_top)
         return (void *)address;
     if (address >= executable->twin_start && address < executable->twin_end) {
         for (size_t i = 0; i < executable->symbol_count; i++) {
@@ -172,12 +173,18 @@ static void run_interleaved(size_t count) {
             unfinished -= group.item->finished;
         }
     }
+    group.item = NULL;
     munmap(stacks, count * FIBER_STACK_SIZE);
     free(fibers);
     free(items);
 }
 
 static void run_group(void) {
+    if (group.dispatch.kernel->runs_groups) {
+        void (*entry)(const hsa_kernel_dispatch_packet_t *, const uint32_t *) = group.dispatch.kernel->twin;
+        entry(group.dispatch.packet, group.id);
+        return;
+    }
     size_t count = 1;
     for (int axis = 0; axis < 3; axis++) {
         uint32_t rest = group.grid[axis] - group.id[axis] * group.full_size[axis];
