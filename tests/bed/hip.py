@@ -21,6 +21,7 @@ from tests.standins.hsa import twins
 
 VERSIONS = ("5.2.3", "6.3.3")
 NEWEST = "7.2.4"
+EVERY_VERSION = (*VERSIONS, NEWEST)
 APPS = REPOSITORY / "tests/apps/hip"
 SAXPY = REPOSITORY / "examples/hip/saxpy.hip"
 

@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 from tests.bed import hip, product
 from tests.bed.cache import cached, check, tool
 
-OLD, NEW = hip.VERSIONS
+OLD, MIDDLE, NEW = hip.EVERY_VERSION
 SOURCES = hip.APPS / "calls"
 BUMP = "_Z4bumpcPfi"
 ELEMENTS = 250
@@ -54,8 +54,8 @@ def program(name):
 
 
 @functools.cache
-def newer_runtime():
-    return hip.program(SOURCES / "newer_runtime.cpp", *_HOST_FLAGS, "-shared", "-Wl,--no-as-needed,-lamdhip64")
+def library_mock():
+    return hip.program(SOURCES / "library_mock.cpp", "-shared", "-Wl,--no-as-needed,-lamdhip64")
 
 
 @functools.cache
@@ -76,9 +76,7 @@ def symbols(path, which):
 
 
 def exports(version):
-    """With HIP 6, the calls of later versions too."""
-    libraries = [hip.library(version), *[newer_runtime()] * (version == NEW)]
-    return {name for library in libraries for name in symbols(library, "--defined-only")}
+    return symbols(hip.library(version), "--defined-only")
 
 
 def built_in(hook, build, **options):
@@ -145,8 +143,8 @@ class Outcome:
 class Bench:
     """A command is a list of words, or text that names a program of the calls folder and its scenarios."""
 
-    def __init__(self, folder, version):
-        self.folder, self.version = folder, version
+    def __init__(self, folder, version, mock=None):
+        self.folder, self.version, self.mock = folder, version, mock
 
     def bare(self, command, **settings):
         return self._outcome(lambda words, env: product.call(*words, env=env, cwd=self.folder), command, **settings)
@@ -173,8 +171,8 @@ class Bench:
             name, *scenarios = command.split()
             command = [program(name), *scenarios]
             variables |= {"BUMP_CODE": str(code()), "OTHER_CODE": str(code("FIXED"))}
-            if self.version == NEW:
-                variables["LD_PRELOAD"] += f" {newer_runtime()}"
+        if self.mock:
+            variables["LD_PRELOAD"] += f" {self.mock}"
         result = start(command, env=variables | (env or {}))
         assert result.returncode == status, result.stdout + result.stderr
         return Outcome(result, log)

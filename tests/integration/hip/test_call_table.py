@@ -6,7 +6,7 @@ import pytest
 
 from tests.bed import corpus, hip
 from tests.integration.hip import call_table
-from tests.integration.hip.bench import newer_runtime, symbols
+from tests.integration.hip.bench import library_mock, symbols
 
 RUNTIME_CALL = re.compile(r"(_Z(N8hip_impl)?\d+|__)?(hip|rts?|aclrt|aclmdlRI)[A-Z]")
 OUR_BUSINESS = re.compile(
@@ -17,9 +17,10 @@ OUR_BUSINESS = re.compile(
 LEFT_OUT = {
     "it runs on the host": r"hipLaunchHostFunc(_spt)?",
     "it only reads": r"hip(Graph(MemAlloc|MemFree)NodeGetParams|GraphKernelNodeGetAttribute|MemGetAllocation\w+)",
+    "it only counts": r"hip(ModuleGetFunction|LibraryGetKernel)Count",
     "we ask for that graph when the node is made": r"hipGraphChildGraphNodeGetGraph",
     "it changes neither code nor arguments": r"hipGraphKernelNode(SetAttribute|CopyAttributes)",
-    "the node holds no kernel": r"hip(Drv)?Graph(Exec)?(Host|Memcpy|Memset)NodeSetParams\w*",
+    "the node holds no kernel": r"hip(Drv)?Graph(Exec)?(Host|Memcpy|Memset|BatchMemOp)NodeSetParams\w*",
     "we ask whether a graph's memory is there": r"hip(Drv)?GraphAddMemFreeNode",
     "it gives no address": r"hip\w*Array\w*|\w*(Texture|Surface|Mipmap|MipMap|Graphics|Semaphore|EventHandle)\w*",
     "another call maps it": r"hip(MemAddressFree|MemRetainAllocationHandle|ImportExternalMemory|\w+ShareableHandle)",
@@ -41,7 +42,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def exports():
-    return set().union(*(symbols(hip.library(version), "--defined-only") for version in hip.VERSIONS))
+    return set().union(*(symbols(hip.library(version), "--defined-only") for version in hip.EVERY_VERSION))
 
 
 def test_the_runtimes_export_no_launch_load_or_allocation_that_we_miss(table, exports):
@@ -59,9 +60,8 @@ def test_a_missing_line_would_be_noticed(table):
 
 
 def test_every_hip_line_names_a_function(exports):
-    newer = symbols(newer_runtime(), "--defined-only")
-    assert {line.name for line in call_table.lines() if line.runtime == "HIP"} - exports - newer == set()
-    assert {name for name in newer & exports if RUNTIME_CALL.match(name)} == set()
+    mocked = symbols(library_mock(), "--defined-only")
+    assert {line.name for line in call_table.lines() if line.runtime == "HIP"} - exports - mocked == set()
 
 
 def test_real_packages_import_no_launch_load_or_allocation_that_we_miss(table):

@@ -11,7 +11,7 @@ from interpose.runtimes.hip.variable_use import may_use_variables
 from tests.bed import hip
 from tests.bed.cache import REPOSITORY, check, tool
 from tests.integration.binaries import samples
-from tests.integration.hip.bench import ELEMENTS, NEW, built_in, code
+from tests.integration.hip.bench import ELEMENTS, built_in, code
 
 EXAMPLE = REPOSITORY / "examples/hip/meminfo"
 
@@ -44,9 +44,14 @@ def test_a_swapped_kernel_shares_the_applications_variables_and_misfits_are_refu
     assert [reason in message for reason, message in zip(reasons, outcome.messages, strict=True)] == [True] * 8
 
 
-def test_a_swapped_kernel_shares_the_variables_of_a_module_or_library(bench):
+def test_a_swapped_kernel_shares_the_variables_of_a_module(bench):
     outcome = bench.watched("resources variables", config=built_in("swap", "FIXED"))
-    assert outcome.results == [("module-variables", -5), ("uses", 64)] * (2 if bench.version == NEW else 1)
+    assert outcome.results == [("module-variables", -5), ("uses", 64)]
+
+
+def test_a_swapped_kernel_shares_the_variables_of_a_library(mock_bench):
+    outcome = mock_bench.watched("resources variables", config=built_in("swap", "FIXED"))
+    assert outcome.results == [("module-variables", -5), ("uses", 64)] * 2
 
 
 def test_code_that_reaches_no_variable_is_told_apart_on_each_family_of_devices(tmp_path):

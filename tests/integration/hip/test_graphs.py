@@ -1,18 +1,18 @@
 """Each graph launch is recorded with the kernels that the runtime then submits."""
 
 from tests.bed import product
-from tests.integration.hip.bench import ELEMENTS, NEW, READER, as_run, built_in
+from tests.integration.hip.bench import ELEMENTS, OLD, READER, as_run, built_in
 
 SCENARIOS = "graphs captured added changed read_back cloned nested updated reused invalidated"
 NEWER_SCENARIOS = "other_child disabled per_thread into_graph"
 
 
 def everything(bench):
-    return f"{SCENARIOS} {NEWER_SCENARIOS}" if bench.version == NEW else SCENARIOS
+    return SCENARIOS if bench.version == OLD else f"{SCENARIOS} {NEWER_SCENARIOS}"
 
 
-def test_graphs_are_followed_through_every_change(bench):
-    outcome = bench.undisturbed(everything(bench))
+def test_graphs_are_followed_through_every_change(every_bench):
+    outcome = every_bench.undisturbed(everything(every_bench))
     assert outcome.messages == []
     graphs = [launch for launch in outcome.launches if not launch["captured"]]
     assert {launch["call"].removesuffix("_spt") for launch in graphs} == {"hipGraphLaunch"}

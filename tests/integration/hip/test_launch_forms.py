@@ -2,14 +2,16 @@
 
 import pytest
 
+from tests.bed import hip
 from tests.integration.hip import call_table
-from tests.integration.hip.bench import ELEMENTS, NEW, OLD, READER, Bench, as_run, built_in, exports
+from tests.integration.hip.bench import ELEMENTS, NEW, READER, Bench, as_run, built_in, exports
 
 EVERY_FORM = "launches plain captured"
+REFUSED_IN_CAPTURE_BY_HIP_7 = ["hipLaunchCooperativeKernelMultiDevice", "hipExtLaunchMultiKernelMultiDevice"]
 MEMINFO_BUMP = "_Z4bumpcPfiPj"
 
 
-@pytest.fixture(scope="module", params=[OLD, NEW])
+@pytest.fixture(scope="module", params=hip.EVERY_VERSION)
 def bench(request, tmp_path_factory):
     return Bench(tmp_path_factory.mktemp("forms"), request.param)
 
@@ -35,7 +37,10 @@ def test_every_form_is_seen_and_left_alone(bench, bare):
 
     # A form that the runtime does not capture has the same result under capture as without.
     uncaptured = [name for name, step in outcome.results[len(plain) :] if (name, step) in plain]
-    assert "hipLaunchCooperativeKernel" in uncaptured
+    assert ("hipLaunchCooperativeKernel" in uncaptured) == (bench.version != NEW)
+    assert uncaptured
+    refused = [name for name, result in outcome.results if not result]
+    assert refused == (REFUSED_IN_CAPTURE_BY_HIP_7 if bench.version == NEW else [])
     assert [line.split()[6].rstrip(":") for line in outcome.messages] == list(dict.fromkeys(uncaptured))
 
 

@@ -12,7 +12,7 @@ from interpose import binaries
 from interpose.binaries.elf import SHT_NOTE
 from tests.bed import corpus, hip, product
 from tests.bed.cache import check, tool
-from tests.integration.hip.bench import BUMP, NEW, OLD, Bench, assert_same_launches, code, kernels
+from tests.integration.hip.bench import BUMP, MIDDLE, NEW, OLD, Bench, assert_same_launches, code, kernels
 
 SAXPY_RESULT = f"sum {2 * sum(range(250)) + 256}"
 LOADS = """
@@ -31,8 +31,8 @@ def image_in(path):
     return image
 
 
-def test_rocrand_is_traced_as_it_is_submitted_and_each_kernel_is_dumped(bench):
-    outcome = bench.run([hip.program(hip.APPS / "rocrand.cpp", "-lrocrand")], "--trace", "--dump", "*")
+def test_rocrand_is_traced_as_it_is_submitted_and_each_kernel_is_dumped(every_bench):
+    outcome = every_bench.run([hip.program(hip.APPS / "rocrand.cpp", "-lrocrand")], "--trace", "--dump", "*")
     trace = product.command("trace", outcome.folder, "--format", "jsonl").stdout
     launches = list(map(json.loads, trace.splitlines()))
     assert len(launches) > 10
@@ -123,18 +123,19 @@ def lacking(what):
     return f"interpose: {what} has code for gfx90a, but this device is gfx1030: build it with --offload-arch=gfx1030"
 
 
-def test_a_launch_without_code_for_the_device_is_explained(bench):
-    # HIP 5 aborts as soon as it starts, in a call that we do not intercept.
-    status = {OLD: -signal.SIGABRT, NEW: 0}[bench.version]
-    outcome = bench.run("resources one-symbol", isa="gfx1030", status=status)
+def test_a_launch_without_code_for_the_device_is_explained(every_bench):
+    # HIP 5 aborts as soon as it starts, in a call that we do not intercept. HIP 7 crashes in the launch.
+    status = {OLD: -signal.SIGABRT, MIDDLE: 0, NEW: -signal.SIGSEGV}[every_bench.version]
+    outcome = every_bench.run("resources one-symbol", isa="gfx1030", status=status)
     assert outcome.messages.count(lacking(kernels())) == 1
-    assert outcome.lines == {OLD: [], NEW: ["launch gave 98"]}[bench.version]
+    assert outcome.lines == (["launch gave 98"] if every_bench.version == MIDDLE else [])
 
 
 def test_a_load_without_code_for_the_device_is_explained(bench):
     path = hip.code_object(hip.APPS / "module_kernels.hip")
-    # Both versions abort on a file. For code in memory, see below.
-    outcome = bench.run([hip.program(hip.APPS / "module.cpp"), path, "file"], isa="gfx1030", status=-signal.SIGABRT)
+    # HIP 5 and 6 abort on a file, and HIP 7 returns an error. For code in memory, see below.
+    status = 1 if bench.version == NEW else -signal.SIGABRT
+    outcome = bench.run([hip.program(hip.APPS / "module.cpp"), path, "file"], isa="gfx1030", status=status)
     assert outcome.messages.count(lacking(path)) == 1
 
 

@@ -2,7 +2,7 @@
 
 from interpose import binaries
 from tests.integration.hip import call_table
-from tests.integration.hip.bench import NEW, READER, code
+from tests.integration.hip.bench import NEW, OLD, READER, code
 
 MEMORY = """
 @interpose.on_launch
@@ -29,6 +29,12 @@ def test_each_load_leads_to_its_own_code(bench):
     assert outcome.messages == []
 
 
+def test_a_librarys_module_and_a_kernels_function_lead_to_the_librarys_code(mock_bench):
+    outcome = mock_bench.undisturbed("resources library-aliases")
+    assert code_hashes(outcome) == [result for _, result in outcome.results] == [1, -1]
+    assert outcome.messages == []
+
+
 def test_a_handle_that_comes_again_means_the_new_code(bench):
     outcome = bench.watched("resources reused-handle", latency=0)
     assert outcome.lines == ["a handle came again"]
@@ -42,10 +48,12 @@ def test_functions_from_the_runtimes_own_lookups_are_intercepted(new_bench):
     assert outcome.notes["launch"] == [[[0], [1]], [[1], [2]]] * 2
 
 
-def test_each_allocation_is_known_from_its_call_to_its_release(bench):
+def test_each_allocation_is_known_from_its_call_to_its_release(every_bench):
     # HIP 5.2 has no virtual memory, and fails on its own with the other two.
-    scenarios = "allocations " + "mappings pool-pointer external-memory " * (bench.version == NEW) + "share-handle"
-    outcome = bench.undisturbed(f"resources {scenarios}", hook=READER + MEMORY)
+    scenarios = (
+        "allocations " + "mappings pool-pointer external-memory " * (every_bench.version != OLD) + "share-handle"
+    )
+    outcome = every_bench.undisturbed(f"resources {scenarios}", hook=READER + MEMORY)
     lines = [line.split() for line in outcome.stderr.splitlines()]
     made = [(int(line[2], 16), int(line[3])) for line in lines if line[0] == "memory"]
     assert len(set(made)) > len({address for address, _ in made}), "no address came again"
@@ -55,4 +63,4 @@ def test_each_allocation_is_known_from_its_call_to_its_release(bench):
     handlers = ("on_allocate", "on_free", "on_register_memory", "on_unregister_memory")
     in_table = {line.name for line in call_table.lines() if line.runtime == "HIP" and line.handler in handlers}
     called = {line[1] for line in lines if line[0] == "called"}
-    assert called == in_table if bench.version == NEW else called < in_table
+    assert called < in_table if every_bench.version == OLD else called == in_table

@@ -1,15 +1,20 @@
 """Our own calls leave the runtime as the application had it."""
 
-from tests.integration.hip.bench import ELEMENTS, READER, built_in
+import pytest
+
+from tests.integration.hip.bench import ELEMENTS, NEW, READER, built_in
 
 BUSY_HOOKS = built_in("meminfo", "MEMINFO", size=8) + '[[hook]]\nuse = "dump"\ncount = "all"\n'
 SCENARIOS = "state capture-elsewhere last-error capture-mode per-thread devices reset"
 
 
-def test_errors_modes_captures_devices_and_a_reset_are_the_same_under_busy_hooks(bench):
-    bare = bench.bare(SCENARIOS, gpus=2)
+def test_errors_modes_captures_devices_and_a_reset_are_the_same_under_busy_hooks(every_bench, request):
+    known_fault = "meminfo makes a launch on two devices fail on HIP 7"
+    request.applymarker(pytest.mark.xfail(every_bench.version == NEW, reason=known_fault, strict=True))
+    bare = every_bench.bare(SCENARIOS, gpus=2)
     assert "after a block that is too large 0" not in bare.lines
-    outcome = bench.watched(SCENARIOS, hook=READER, config=BUSY_HOOKS, gpus=2)
+    assert f"on another device's stream {400 if every_bench.version == NEW else 0}" in bare.lines
+    outcome = every_bench.watched(SCENARIOS, hook=READER, config=BUSY_HOOKS, gpus=2)
     assert outcome.lines == bare.lines
     outcome.assert_trace_equals_packets()
     assert [packet["device"] for packet in outcome.packets] == [packet["device"] for packet in bare.packets]

@@ -14,6 +14,7 @@ from tests.standins.hsa import twins
 
 RAMP = sum(range(256))
 SCALE, ADD = "_Z5scalePffi", "_Z3addPKfS0_Pfi"
+ABORT_ON_FAULT = {"HIP_SKIP_ABORT_ON_GPU_ERROR": "0"}  # as versions before HIP 7 always do
 
 # A scenario's output, and the kernels that it submits.
 SCENARIOS = {
@@ -40,7 +41,7 @@ SCENARIOS = {
 }
 
 
-@pytest.fixture(params=hip.VERSIONS)
+@pytest.fixture(params=hip.EVERY_VERSION)
 def version(request):
     return request.param
 
@@ -52,8 +53,8 @@ def log(tmp_path):
 
 @pytest.fixture
 def run(version, log):
-    def run(*command, status=0, **settings):
-        environment = os.environ | hip.environment(version, log, **settings)
+    def run(*command, status=0, env=None, **settings):
+        environment = os.environ | hip.environment(version, log, **settings) | (env or {})
         result = subprocess.run(command, env=environment, cwd=log.parent, capture_output=True, text=True, timeout=60)
         assert result.returncode == status, result.stdout + result.stderr
         assert "HSA stand-in" not in result.stderr
@@ -98,9 +99,16 @@ def test_two_devices(run, log, scenarios):
 
 @pytest.mark.parametrize("scenario", ["fault", "use-after-free", "host-pointer", "wrong-device"])
 def test_a_bad_address_in_a_kernel_is_a_gpu_fault(run, scenarios, scenario):
-    errors = run(scenarios, scenario, gpus=2, status=-signal.SIGABRT).stderr
+    errors = run(scenarios, scenario, gpus=2, status=-signal.SIGABRT, env=ABORT_ON_FAULT).stderr
     page = int(re.search(r"storing at (\w+)", errors)[1], 16) & ~4095
     assert re.search(rf"Memory access fault by GPU node-\d .* on address {page:#x}\. Reason: Page not present", errors)
+
+
+@pytest.mark.parametrize("version", [hip.NEWEST])
+def test_hip_7_turns_a_fault_into_the_error_of_a_later_call(run, scenarios):
+    errors = run(scenarios, "fault", status=1).stderr
+    assert errors.endswith(" failed with 700\n")
+    assert "Memory access fault" not in errors
 
 
 def test_the_host_cannot_read_device_memory(run):
@@ -111,7 +119,7 @@ def test_fills_and_copies(run):
     assert run(hip.program(hip.APPS / "memory.cpp"), "copies").stdout == "equal\n"
 
 
-@pytest.mark.parametrize("version", ["6.3.3"])
+@pytest.mark.parametrize("version", hip.EVERY_VERSION[1:])
 def test_virtual_memory(run):
     assert run(hip.program(hip.APPS / "memory.cpp"), "virtual").stdout == f"sum {RAMP}\n"
 
@@ -159,6 +167,10 @@ hip.hipDeviceSynchronize()
 
 def test_python_gets_the_chosen_runtime_and_event_handlers_get_the_fault(run, version):
     code = hip.code_object(hip.APPS / "module_kernels.hip")
-    number, address = run(sys.executable, "-c", PYTHON_CLIENT, code, status=-signal.SIGABRT).stdout.split()
-    assert version.startswith(f"{int(number) // 10**7}.{int(number) // 10**5 % 100}.")
+    status = 0 if version == hip.NEWEST else -signal.SIGABRT
+    number, address = run(sys.executable, "-c", PYTHON_CLIENT, code, status=status).stdout.split()
+    if version == hip.NEWEST and hip.newest_packages().substitutes:
+        assert int(number) // 10**7 == 7
+    else:
+        assert version.startswith(f"{int(number) // 10**7}.{int(number) // 10**5 % 100}.")
     assert address == "0x5000"

@@ -119,10 +119,16 @@ static void plain() {
     each_form([](auto launch, const char *name, hipStream_t) { check(launch(), name); });
 }
 
-// A form that the runtime does not capture runs once, at once. The others run twice, in the graph.
+// A form that the runtime does not capture runs once, at once, or is refused. The others run twice, in the graph.
 static void captured() {
     each_form([](auto launch, const char *name, hipStream_t stream) {
-        hipGraph_t graph = capture(stream, [&] { check(launch(), name); });
+        hipGraph_t graph;
+        CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
+        int launched = launch(), ended = hipStreamEndCapture(stream, &graph);
+        if (launched == hipErrorStreamCaptureUnsupported)
+            return (void)hipGetLastError();
+        check(launched, name);
+        CHECK(ended);
         size_t nodes;
         CHECK(hipGraphGetNodes(graph, nullptr, &nodes));
         if (nodes) {

@@ -70,7 +70,7 @@ static void variables() {
         CHECK(hipModuleGetGlobal(&address, &size, module, name));
         return address;
     });
-    if (!has("hipLibraryLoadData"))
+    if (!has("hipLibraryGetGlobal"))
         return;
     CHECK(call("hipLibraryLoadData", &library, read_code(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     CHECK(call("hipLibraryGetKernel", &function, library, "_Z8add_biasPf"));
@@ -108,27 +108,42 @@ static void one_symbol() {
 static void libraries() {
     void *library;
     hipModule_t module;
-    hipFunction_t kernel, function;
+    hipFunction_t kernel;
     CHECK(call("hipModuleLoadFatBinary", &module, read_code()));
     use_and_unload("hipModuleLoadFatBinary", module);
 
     // This one stays loaded, so the name alone does not tell which code the later ones mean.
     CHECK(call("hipLibraryLoadData", &library, read_code(), nullptr, nullptr, 0, nullptr, nullptr, 0));
     CHECK(call("hipLibraryGetKernel", &kernel, library, BUMP));
-    CHECK(call("hipKernelGetFunction", &function, kernel));
-    use("hipLibraryLoadData", function);
+    use("hipLibraryLoadData", kernel);
 
     const char *path = std::getenv("OTHER_CODE");
     CHECK(call("hipLibraryLoadFromFile", &library, path, nullptr, nullptr, 0, nullptr, nullptr, 0));
-    CHECK(call("hipLibraryGetModule", &module, library));
-    use("hipLibraryGetModule", bump_in(module));
+    CHECK(call("hipLibraryGetKernel", &kernel, library, BUMP));
+    use("hipLibraryLoadFromFile", kernel);
     CHECK(call("hipLibraryUnload", library));
 
     CHECK(call("hipLibraryLoadFromFile", &library, path, nullptr, nullptr, 0, nullptr, nullptr, 0));
-    hipFunction_t kernels[4] = {};
-    CHECK(call("hipLibraryEnumerateKernels", kernels, 4, library));
-    use("hipLibraryEnumerateKernels", kernels[0]);
+    hipFunction_t kernels[32] = {};
+    CHECK(call("hipLibraryEnumerateKernels", kernels, 32, library));
+    for (hipFunction_t each : kernels)
+        if (each && !std::strcmp(hipKernelNameRef(each), BUMP))
+            use("hipLibraryEnumerateKernels", each);
     CHECK(call("hipLibraryUnload", library));
+}
+
+// This needs library_mock.cpp.
+static void library_aliases() {
+    void *library;
+    hipModule_t module;
+    hipFunction_t kernel, function;
+    CHECK(call("hipLibraryLoadData", &library, read_code(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CHECK(call("hipLibraryGetKernel", &kernel, library, BUMP));
+    CHECK(call("hipKernelGetFunction", &function, kernel));
+    use("hipKernelGetFunction", function);
+    CHECK(call("hipLibraryLoadData", &library, read_code("OTHER_CODE"), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CHECK(call("hipLibraryGetModule", &module, library));
+    use("hipLibraryGetModule", bump_in(module));
 }
 
 // As Triton does: every function comes from the runtime's own lookup.
@@ -307,6 +322,7 @@ int main(int argc, char **argv) {
                           {"one-module", one_module},
                           {"one-symbol", one_symbol},
                           {"libraries", libraries},
+                          {"library-aliases", library_aliases},
                           {"lookups", lookups},
                           {"allocations", allocations},
                           {"mappings", mappings},

@@ -85,7 +85,8 @@ static void devices() {
         print_device();
     }
     Job first{1, data[0]}, second{2, data[1]};
-    first.launch(streams[0]); // not the current device's stream
+    first.launch(streams[0]); // not the current device's stream, which HIP 7 refuses
+    std::printf("on another device's stream %d\n", hipGetLastError());
     print_device();
     void *symbol = const_cast<void *>(bump_symbol());
     hipLaunchParams list[] = {{symbol, GRID, BLOCK, first.params, SHARED, streams[0]},
