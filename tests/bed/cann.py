@@ -56,15 +56,15 @@ def libraries(layout, compiler="gcc"):
         version = ["-DCANN_8_5"] if layout == "8.5" else []
         check(tool(compiler), *FLAGS, *version, "-fvisibility=hidden", "-c", *sources, cwd=folder)
         runtime = [f"{source.stem}.o" for source in sources if not source.name.startswith(("acl_", "adump"))]
+        link("libascend_dump.so", "adump.o")
         if layout == "8.5":
             link("libruntime.so", *runtime, "-ldl")
-            link("libacl_rt_impl.so", "acl_impl.o", "-lruntime")
+            link("libacl_rt_impl.so", "acl_impl.o", "-lruntime", "-lascend_dump")
         else:
-            link("libruntime.so", "-Wl,-Bsymbolic", "acl_impl.o", *runtime, "-ldl")
+            link("libruntime.so", "-Wl,-Bsymbolic", "acl_impl.o", *runtime, "-lascend_dump", "-ldl")
             link("libacl_rt_impl.so", "acl_impl_stub.o", "-ldl")
         link("libacl_rt.so", "acl_front.o", "-lacl_rt_impl")
         link("libascendcl.so", "acl_front.o", "-lacl_rt_impl")
-        link("libascend_dump.so", "adump.o")
 
     inputs = [*sources, *headers(STANDIN), *INTERFACE, compiler, FLAGS]
     return cached(f"cann-{layout}", inputs, build)
@@ -148,7 +148,8 @@ def tasks(log):
     """The launches that reached the device, by process and in the order they were made.
 
     pid, call (the innermost rt function), kernel (the symbol without its mix suffix), tiling_key, mix, twin, blocks,
-    block_offset, device, stream (the handle, 0 for the default), stream_id, task_id
+    device, stream (the handle, 0 for the default), stream_id, task_id
+    schedule_mode, ub_size, engine (0 cube, 1 vector), block_offset   the launch's attributes, 0 unless it gave them
     address, args   where the argument block is, and its hex as the device sees it (None if not device memory)
     device_args     whether the caller put the block on the device
     size_info       the words given to rtSetExceptionExtInfo, or None

@@ -121,6 +121,16 @@ uint64_t range_allocate(uint64_t size, enum use use, int device) {
     return range->start;
 }
 
+/* Addresses that were once given out count as used. */
+int rtMemGetInfoEx(int, size_t *unused, size_t *total) {
+    LOCKED;
+    REQUIRE(unused && total, INVALID);
+    REQUIRE(current, NO_CONTEXT);
+    *unused = capacity - used;
+    *total = capacity;
+    return 0;
+}
+
 /* A small range keeps its bytes for the next owner. */
 void range_free(struct range *range) {
     tdelete(range, &live, compare);

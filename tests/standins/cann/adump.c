@@ -1,7 +1,9 @@
 /* libascend_dump.so: the host rings in which callers describe their next launch's arguments. */
 #include "runtime/rt.h"
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { RING_WORDS = 60000 };
 
@@ -12,6 +14,13 @@ struct ring {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ring sizes, dynamic_shapes, static_shapes;
+static _Atomic bool has_scene;
+
+/* Given the text of aclInit's file. Every dump scene turns the rings of shapes on. */
+int AdumpSetDumpConfig(const char *json) {
+    has_scene = strstr(json, "\"dump_scene\"");
+    return 0;
+}
 
 static uint64_t *take(struct ring *ring, uint32_t words, uint32_t *wraps, uint32_t *request) {
     pthread_mutex_lock(&lock);
@@ -37,7 +46,7 @@ void *AdumpGetSizeInfoAddr(uint32_t words, uint32_t *index) {
 }
 
 static void *take_dfx(struct ring *ring, uint32_t words, uint64_t *index) {
-    if (words > 4000 || !getenv("ASCEND_DUMP_SCENE"))
+    if (words > 4000 || !(has_scene || getenv("ASCEND_DUMP_SCENE")))
         return NULL;
     uint32_t wraps, request;
     uint64_t *start = take(ring, words, &wraps, &request);

@@ -59,8 +59,10 @@ static int unload(struct binary *binary) {
         free(stub->name);
         free(stub);
     }
-    for (struct kernel *kernel = binary->kernels; kernel; kernel = kernel->next)
+    for (struct kernel *kernel = binary->kernels; kernel; kernel = kernel->next) {
+        free(kernel->metadata);
         object_retire(kernel, KERNEL);
+    }
     object_retire(binary, BINARY);
     return 0;
 }
@@ -286,6 +288,24 @@ int rtGetFuncBySymbol(const void *symbol, void **function) {
 int rtFunctionGetBinary(void *function, void **binary) {
     TRY(object_check(function, KERNEL));
     *binary = ((struct kernel *)function)->binary;
+    return 0;
+}
+
+/* Device code does not run, so its variables need no memory. */
+void rtRegisterVariable(void *, const void *, const char *, size_t, uint32_t, void *) {}
+
+int rtFunctionGetMetaInfoSize(void *function, int type, size_t *size) {
+    TRY(object_check(function, KERNEL));
+    REQUIRE(size && find_record(function, type, size), INVALID);
+    return 0;
+}
+
+int rtFunctionGetMetaInfo(void *function, int type, void *data, uint32_t length) {
+    TRY(object_check(function, KERNEL));
+    size_t size;
+    const uint8_t *value = find_record(function, type, &size);
+    REQUIRE(data && value && size == length, INVALID);
+    memcpy(data, value, size);
     return 0;
 }
 

@@ -12,6 +12,7 @@ static __thread int last_error;
 static struct object *retired[KINDS];
 static struct context *primary[DEVICES];
 static uint64_t sync_addresses[DEVICES];
+static _Atomic int overflow_mode = RT_OVERFLOW_MODE_SATURATION;
 
 void unlock_scope(int *) {
     pthread_mutex_unlock(&lock);
@@ -84,7 +85,8 @@ int rtGetSocVersion(char *name, uint32_t capacity) {
 }
 
 bool has_sync_slot(const struct kernel *kernel) {
-    return (kernel->mix || kernel->cross_core) && (strstr(soc(), "910B") || strstr(soc(), "910_93"));
+    bool has_ffts = strstr(soc(), "910B") || strstr(soc(), "910_93");
+    return has_ffts && !kernel->binary->sync_in_variable && (kernel->mix || kernel->cross_core);
 }
 
 static struct context *context_new(int device) {
@@ -100,6 +102,16 @@ static struct context *context_new(int device) {
 int rtGetDeviceCount(int32_t *count) {
     REQUIRE(count, INVALID);
     *count = DEVICES;
+    return 0;
+}
+
+/* The core counts are a 910B1's. */
+int rtsDeviceGetInfo(uint32_t device, int attribute, int64_t *value) {
+    enum { AI_CORES = 101, CUBE_CORES = 102, VECTOR_CORES = 201 };
+    REQUIRE(device < DEVICES, BAD_DEVICE);
+    REQUIRE(value, INVALID);
+    REQUIRE(attribute == AI_CORES || attribute == CUBE_CORES || attribute == VECTOR_CORES, UNSUPPORTED);
+    *value = attribute == VECTOR_CORES ? 48 : 24;
     return 0;
 }
 
@@ -162,6 +174,26 @@ int rtCtxGetCurrent(void **context) {
 int rtCtxSetCurrent(void *context) {
     TRY(object_check(context, CONTEXT));
     current = context;
+    return 0;
+}
+
+int rtsCtxGetCurrentDefaultStream(void **stream) {
+    REQUIRE(stream, INVALID);
+    REQUIRE(current, NO_CONTEXT);
+    *stream = current->default_stream;
+    return 0;
+}
+
+/* The mode belongs to the process. Callers ask for it to decide whether their kernels get the overflow address. */
+int rtSetDeviceSatMode(int mode) {
+    REQUIRE(mode == RT_OVERFLOW_MODE_SATURATION || mode == RT_OVERFLOW_MODE_INFNAN, INVALID);
+    overflow_mode = mode;
+    return 0;
+}
+
+int rtGetDeviceSatMode(int *mode) {
+    REQUIRE(mode, INVALID);
+    *mode = overflow_mode;
     return 0;
 }
 

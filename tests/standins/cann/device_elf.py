@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 
 ROLES = {"tensor": 1, "input": 2, "output": 3, "workspace": 4, "tiling": 7, "overflow": 10, "ffts": 11}
-KERNEL_TYPES = {"aic": 2, "aiv": 3, "mix": 4}
+KERNEL_TYPES = {"aic": 2, "aiv": 3, "mix": 4, "aic_fallback": 6, "aiv_fallback": 7}
 PROGBITS, SYMTAB, STRTAB, NOTE = 1, 2, 3, 7
 UNKNOWN_SIZE = 2**64 - 1
 
@@ -15,6 +15,7 @@ class Kernel:
 
     roles gives one DFX record per slot: a key of ROLES or "list", or (role, word, ...) with the record's further
     words, such as ("tiling", 16) or ("input", bytes, rank, *dims). parameters gives (offset, size) for each parameter.
+    A fallback core has one symbol, with a mix suffix. cross_core adds the record for synchronising across cores.
     With metadata=False there is no .ascend.meta section, as in most of mx-driving's files.
     """
 
@@ -26,11 +27,13 @@ class Kernel:
     parameters: tuple = ()
     metadata: bool = True
     for_310p: bool = False
+    cross_core: bool = False
 
     @property
     def symbols(self):
         stem = self.name if self.key is None else f"{self.name}_{self.key}"
-        return [f"{stem}_mix_aic", f"{stem}_mix_aiv"] if self.core == "mix" else [stem]
+        halves = {"mix": ("aic", "aiv"), "aic_fallback": ("aic",), "aiv_fallback": ("aiv",)}.get(self.core, ())
+        return [f"{stem}_mix_{half}" for half in halves] or [stem]
 
 
 def tlv(kind, value):
@@ -50,6 +53,8 @@ def dfx_record(role):
 
 def metadata(kernel):
     values = tlv(1, struct.pack("<I", KERNEL_TYPES[kernel.core]))
+    if kernel.cross_core:
+        values += tlv(2, struct.pack("<I", 1))
     if kernel.core == "mix":
         values += tlv(3, struct.pack("<HH", 1, 2))
     if kernel.roles:

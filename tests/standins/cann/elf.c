@@ -8,6 +8,13 @@
 
 #define META ".ascend.meta"
 enum { KERNEL_TYPE = 1, CROSS_CORE = 2, DFX = 4, TILING_KEY = 14, PARAMETER = 17 };
+enum { CUBE = 2, VECTOR = 3, CUBE_FALLBACK = 6, VECTOR_FALLBACK = 7 };
+enum { IMPLICIT_ADDRESS = 4, SYNC_VARIABLE = 2 }; /* in the file's own section */
+
+struct record {
+    uint16_t type, size;
+    const uint8_t *value;
+};
 
 struct elf {
     uint8_t *bytes; /* an aligned copy that ends in a NUL */
@@ -56,12 +63,55 @@ static uint32_t count_dfx_records(const uint8_t *value, size_t size) {
     return count;
 }
 
+/* Steps over one record: a 16-bit type and size, and then the value. */
+static bool next_record(const uint8_t **at, const uint8_t *end, struct record *record) {
+    if (end - *at < 4)
+        return false;
+    *record = (struct record){little_endian(*at, 2), little_endian(*at + 2, 2), *at + 4};
+    *at += 4 + record->size;
+    return *at <= end;
+}
+
+const uint8_t *find_record(const struct kernel *kernel, uint16_t type, size_t *size) {
+    struct record record;
+    for (const uint8_t *at = kernel->metadata; next_record(&at, kernel->metadata + kernel->metadata_size, &record);) {
+        if (record.type == type) {
+            *size = record.size;
+            return record.value;
+        }
+    }
+    return NULL;
+}
+
+static bool asks_for_sync_variable(const struct elf *elf) {
+    const Elf64_Shdr *meta = section(elf, META, "");
+    if (!meta)
+        return false;
+    const uint8_t *at = elf->bytes + meta->sh_offset, *end = at + meta->sh_size;
+    for (struct record record; next_record(&at, end, &record);)
+        if (record.type == IMPLICIT_ADDRESS && record.size >= 4 && little_endian(record.value, 4) == SYNC_VARIABLE)
+            return true;
+    return false;
+}
+
+/* A cube or vector kernel is mixed only if it synchronises across cores, whatever suffix its symbol has. */
+static void apply_kernel_type(struct kernel *kernel, uint32_t type) {
+    bool is_vector = type == VECTOR || type == VECTOR_FALLBACK;
+    if (is_vector || type == CUBE || type == CUBE_FALLBACK)
+        kernel->mix = kernel->cross_core;
+    if (type)
+        kernel->vector = is_vector;
+}
+
 static void read_metadata(struct kernel *kernel, const uint8_t *at, const uint8_t *end) {
-    for (size_t size; at + 4 <= end && at + 4 + (size = little_endian(at + 2, 2)) <= end; at += 4 + size) {
-        const uint8_t *value = at + 4;
-        uint16_t type = little_endian(at, 2);
+    kernel->metadata_size = end - at;
+    kernel->metadata = memcpy(malloc(end - at), at, end - at);
+    uint32_t kernel_type = 0;
+    for (struct record record; next_record(&at, end, &record);) {
+        const uint8_t *value = record.value;
+        uint16_t type = record.type, size = record.size;
         if (type == KERNEL_TYPE && size >= 4)
-            kernel->vector = little_endian(value, 4) == 3;
+            kernel_type = little_endian(value, 4);
         else if (type == CROSS_CORE && size >= 4)
             kernel->cross_core = little_endian(value, 4) == 1;
         else if (type == DFX)
@@ -74,6 +124,7 @@ static void read_metadata(struct kernel *kernel, const uint8_t *at, const uint8_
             memcpy(&kernel->parameters[kernel->parameter_count++], value + 8, sizeof *kernel->parameters);
         }
     }
+    apply_kernel_type(kernel, kernel_type);
 }
 
 /* The twins of an image are in the library named after the CRC-32 of its code. */
@@ -130,6 +181,7 @@ bool read_kernels(struct binary *binary, const uint8_t *image, size_t size) {
     const Elf64_Shdr *table = is_whole(&elf) ? section(&elf, ".symtab", "") : NULL;
     if (table) {
         binary->has_metadata = section(&elf, META, NULL);
+        binary->sync_in_variable = asks_for_sync_variable(&elf);
         void *twins = open_twins(&elf);
         const Elf64_Sym *symbols = (void *)(elf.bytes + table->sh_offset);
         for (const Elf64_Sym *s = symbols; s < symbols + table->sh_size / sizeof *s; s++)

@@ -57,6 +57,16 @@ int rtEventRecord(void *event_handle, void *stream_handle) {
     return 0;
 }
 
+/* Until it is recorded again, the event counts as complete. */
+int rtEventReset(void *event, void *stream_handle) {
+    LOCKED;
+    struct stream *stream;
+    TRY(stream_resolve(stream_handle, &stream));
+    TRY(object_check(event, EVENT));
+    ((struct event *)event)->stream = NULL;
+    return 0;
+}
+
 int rtEventQuery(void *event) {
     return wait_for(event, 0, EVENT_BUSY);
 }

@@ -111,7 +111,7 @@ static int upload(const rtArgsEx_t *args, uint64_t *block) {
     return 0;
 }
 
-int launch(const char *call, const struct kernel *kernel, uint32_t blocks, uint32_t block_offset,
+int launch(const char *call, const struct kernel *kernel, uint32_t blocks, struct attributes attributes,
            const rtArgsEx_t *args, void *stream_handle) {
     REQUIRE(args && args->args && args->argsSize && blocks, INVALID);
     struct stream *stream;
@@ -121,7 +121,8 @@ int launch(const char *call, const struct kernel *kernel, uint32_t blocks, uint3
         .run = run_kernel,
         .call = call,
         .kernel = *kernel,
-        .core = {(uint64_t)args->args, kernel->key, blocks, block_offset, touch},
+        .attributes = attributes,
+        .core = {(uint64_t)args->args, kernel->key, blocks, attributes.block_offset, touch},
         .args_size = args->argsSize,
         .device_args = args->isNoNeedH2DCopy,
         .captured = stream->model || stream->updating,

@@ -3,7 +3,7 @@
  * the SIMT calls. */
 #include "standin.h"
 
-enum { ATTRIBUTE_BLOCK_OFFSET = 4, STAGED_LIMIT = 2624 };
+enum { STAGED_LIMIT = 2624 };
 
 static __thread struct {
     uint32_t blocks, size;
@@ -11,44 +11,63 @@ static __thread struct {
     uint8_t *args;
 } configured;
 
-static uint32_t task_offset(const rtTaskCfgInfo_t *config) {
-    return config ? config->blockDimOffset : 0;
+static const struct attributes no_attributes;
+
+static struct attributes of_task(const rtTaskCfgInfo_t *config) {
+    if (!config)
+        return no_attributes;
+    return (struct attributes){
+        .schedule_mode = config->schemMode, .ub_size = config->localMemorySize, .block_offset = config->blockDimOffset};
 }
 
-static uint32_t attribute_offset(const rtOptions_t *config) {
-    const uint32_t *offset = option_value(config, ATTRIBUTE_BLOCK_OFFSET);
-    return offset ? *offset : 0;
+static struct attributes on_vector_core(const rtTaskCfgInfo_t *config) {
+    struct attributes attributes = of_task(config);
+    attributes.engine = RT_ENGINE_TYPE_AIV;
+    return attributes;
+}
+
+static uint32_t option_or_zero(const rtOptions_t *config, uint32_t id) {
+    const uint32_t *value = option_value(config, id);
+    return value ? *value : 0;
+}
+
+/* The schedule mode is one byte of a union, whose other bytes callers need not clear. */
+static struct attributes of_options(const rtOptions_t *config) {
+    return (struct attributes){.schedule_mode = (uint8_t)option_or_zero(config, RT_ATTRIBUTE_SCHEDULE_MODE),
+                               .ub_size = option_or_zero(config, RT_ATTRIBUTE_UB_SIZE),
+                               .engine = option_or_zero(config, RT_ATTRIBUTE_ENGINE),
+                               .block_offset = option_or_zero(config, RT_ATTRIBUTE_BLOCK_OFFSET)};
 }
 
 static int by_stub(const char *call, const void *stub, uint32_t blocks, const rtArgsEx_t *args, void *stream,
-                   const rtTaskCfgInfo_t *config) {
+                   struct attributes attributes) {
     LOCKED;
     REQUIRE(stub && blocks <= 65535, INVALID);
     struct kernel *kernel = kernel_of_stub(stub); /* any binary accepts a stub, but only one kind can launch it */
-    return launch(call, kernel && kernel->binary->by_stub ? kernel : NULL, blocks, task_offset(config), args, stream);
+    return launch(call, kernel && kernel->binary->by_stub ? kernel : NULL, blocks, attributes, args, stream);
 }
 
 static int by_key(const char *call, struct binary *binary, uint64_t key, uint32_t blocks, const rtArgsEx_t *args,
-                  void *stream, const rtTaskCfgInfo_t *config) {
+                  void *stream, struct attributes attributes) {
     LOCKED;
     REQUIRE(binary, INTERNAL);
     TRY(object_check(binary, BINARY));
-    return launch(call, binary->by_stub ? NULL : kernel_by_key(binary, key), blocks, task_offset(config), args, stream);
+    return launch(call, binary->by_stub ? NULL : kernel_by_key(binary, key), blocks, attributes, args, stream);
 }
 
-static int by_function(const char *call, void *function, uint32_t blocks, uint32_t offset, const rtArgsEx_t *args,
-                       void *stream) {
+static int by_function(const char *call, void *function, uint32_t blocks, struct attributes attributes,
+                       const rtArgsEx_t *args, void *stream) {
     LOCKED;
     TRY(object_check(function, KERNEL));
     uint32_t devices = ((struct kernel *)function)->binary->devices;
     REQUIRE(!current || !devices || devices & 1 << current->device, BAD_HANDLE);
-    return launch(call, function, blocks, offset, args, stream);
+    return launch(call, function, blocks, attributes, args, stream);
 }
 
 /* AI CPU and fusion launches have a name at most, and never run. */
 static int by_name(const char *call, const char *name, uint32_t blocks, const rtArgsEx_t *args, void *stream) {
     LOCKED;
-    return launch(call, &(struct kernel){.name = strdup(name ?: "")}, blocks, 0, args, stream);
+    return launch(call, &(struct kernel){.name = strdup(name ?: "")}, blocks, no_attributes, args, stream);
 }
 
 static rtArgsEx_t on_device(const void *args, uint32_t size) {
@@ -72,72 +91,73 @@ static bool takes_device_args(const struct stream *stream) {
 
 int rtKernelLaunch(const void *stub, uint32_t blocks, void *args, uint32_t size, void *, void *stream) {
     rtArgsEx_t described = with_holders(args, size, NULL, 0, takes_device_args(stream));
-    return by_stub(__func__, stub, blocks, &described, stream, NULL);
+    return by_stub(__func__, stub, blocks, &described, stream, no_attributes);
 }
 
 int rtKernelLaunchWithFlag(const void *stub, uint32_t blocks, rtArgsEx_t *args, void *, void *stream, uint32_t) {
-    return by_stub(__func__, stub, blocks, args, stream, NULL);
+    return by_stub(__func__, stub, blocks, args, stream, no_attributes);
 }
 
 int rtKernelLaunchWithFlagV2(const void *stub, uint32_t blocks, rtArgsEx_t *args, void *, void *stream, uint32_t,
                              const rtTaskCfgInfo_t *config) {
-    return by_stub(__func__, stub, blocks, args, stream, config);
+    return by_stub(__func__, stub, blocks, args, stream, of_task(config));
 }
 
 int rtVectorCoreKernelLaunch(const void *stub, uint32_t blocks, rtArgsEx_t *args, void *, void *stream, uint32_t,
                              const rtTaskCfgInfo_t *config) {
-    return by_stub(__func__, stub, blocks, args, stream, config);
+    return by_stub(__func__, stub, blocks, args, stream, on_vector_core(config));
 }
 
 int rtKernelLaunchWithHandle(void *binary, uint64_t key, uint32_t blocks, rtArgsEx_t *args, void *, void *stream,
                              const void *) {
-    return by_key(__func__, binary, key, blocks, args, stream, NULL);
+    return by_key(__func__, binary, key, blocks, args, stream, no_attributes);
 }
 
 int rtKernelLaunchWithHandleV2(void *binary, uint64_t key, uint32_t blocks, rtArgsEx_t *args, void *, void *stream,
                                const rtTaskCfgInfo_t *config) {
-    return by_key(__func__, binary, key, blocks, args, stream, config);
+    return by_key(__func__, binary, key, blocks, args, stream, of_task(config));
 }
 
 int rtVectorCoreKernelLaunchWithHandle(void *binary, uint64_t key, uint32_t blocks, rtArgsEx_t *args, void *,
                                        void *stream, const rtTaskCfgInfo_t *config) {
-    return by_key(__func__, binary, key, blocks, args, stream, config);
+    return by_key(__func__, binary, key, blocks, args, stream, on_vector_core(config));
 }
 
 int rtLaunchKernelByFuncHandle(void *function, uint32_t blocks, void *handle, void *stream) {
     rtArgsEx_t args;
-    return arguments_of_launch_args(handle, &args) ?: by_function(__func__, function, blocks, 0, &args, stream);
+    return arguments_of_launch_args(handle, &args)
+               ?: by_function(__func__, function, blocks, no_attributes, &args, stream);
 }
 
 int rtLaunchKernelByFuncHandleV2(void *function, uint32_t blocks, void *handle, void *stream,
                                  const rtTaskCfgInfo_t *config) {
     rtArgsEx_t args;
     TRY(arguments_of_launch_args(handle, &args));
-    return by_function(__func__, function, blocks, task_offset(config), &args, stream);
+    return by_function(__func__, function, blocks, of_task(config), &args, stream);
 }
 
 int rtLaunchKernelByFuncHandleV3(void *function, uint32_t blocks, const rtArgsEx_t *args, void *stream,
                                  const rtTaskCfgInfo_t *config) {
-    return by_function(__func__, function, blocks, task_offset(config), args, stream);
+    return by_function(__func__, function, blocks, of_task(config), args, stream);
 }
 
 int rtsLaunchKernelWithDevArgs(void *function, uint32_t blocks, void *stream, rtOptions_t *config, const void *args,
                                uint32_t size, void *) {
     rtArgsEx_t described = on_device(args, size);
-    return by_function(__func__, function, blocks, attribute_offset(config), &described, stream);
+    return by_function(__func__, function, blocks, of_options(config), &described, stream);
 }
 
 int rtsLaunchKernelWithHostArgs(void *function, uint32_t blocks, void *stream, rtOptions_t *config, void *args,
                                 uint32_t size, rtHostInputInfo_t *holders, uint32_t count) {
     rtArgsEx_t described = with_holders(args, size, holders, count, 0);
-    return by_function(__func__, function, blocks, attribute_offset(config), &described, stream);
+    return by_function(__func__, function, blocks, of_options(config), &described, stream);
 }
 
 int rtsLaunchKernelWithConfig(void *function, uint32_t blocks, void *stream, rtOptions_t *config, void *handle,
                               void *) {
     rtArgsEx_t args;
     TRY(arguments_of_handle(handle, &args));
-    return by_function(__func__, function, blocks, attribute_offset(config), &args, stream);
+    return by_function(__func__, function, blocks, of_options(config), &args, stream);
 }
 
 int rtConfigureCall(uint32_t blocks, void *, void *stream) {
@@ -211,12 +231,18 @@ int rtKernelLaunchFwk(const char *op, void *args, uint32_t size, uint32_t, void 
 #ifdef CANN_8_5
 int rtLaunchKernelExByFuncHandle(void *function, rtLaunchConfig_t *config, void *handle, void *stream) {
     REQUIRE(config, INVALID);
-    uint32_t blocks = 0;
-    for (uint32_t i = 0; i < config->numAttrs; i++)
-        if (config->attrs[i].id == 0)
-            blocks = config->attrs[i].value[0];
+    enum { BLOCKS, UB_SIZE, SCHEDULE_MODE = 5, BLOCK_OFFSET, IDS = 8 }; /* not the ids that the other calls use */
+    uint32_t values[IDS] = {0};
+    for (uint32_t i = 0; i < config->numAttrs; i++) {
+        REQUIRE(config->attrs[i].id < IDS, INVALID);
+        values[config->attrs[i].id] = config->attrs[i].value[0];
+    }
+    struct attributes attributes = {.schedule_mode = (uint8_t)values[SCHEDULE_MODE],
+                                    .ub_size = values[UB_SIZE],
+                                    .block_offset = values[BLOCK_OFFSET]};
     rtArgsEx_t args;
-    return arguments_of_launch_args(handle, &args) ?: by_function(__func__, function, blocks, 0, &args, stream);
+    TRY(arguments_of_launch_args(handle, &args));
+    return by_function(__func__, function, values[BLOCKS], attributes, &args, stream);
 }
 #else
 /* Packs one value per parameter by the table in the kernel's metadata. */
@@ -232,7 +258,7 @@ static int by_array(const char *call, void *function, uint32_t blocks, rtOptions
     for (uint32_t i = 0; i <= last; i++)
         memcpy(packed + kernel->parameters[i].offset, values[i], kernel->parameters[i].size);
     rtArgsEx_t args = {.args = packed, .argsSize = sizeof packed};
-    return launch(call, kernel, blocks, attribute_offset(config), &args, stream);
+    return launch(call, kernel, blocks, of_options(config), &args, stream);
 }
 
 int rtLaunchKernelWithArgsArray(void *function, uint32_t blocks, void *stream, rtOptions_t *config, void **args) {
@@ -247,6 +273,6 @@ int rtLaunchSIMTKernelWithArgsArray(void *function, rtDim3 grid, rtDim3, size_t,
 int rtLaunchSIMTKernelWithHostArgs(void *function, rtDim3 grid, rtDim3, size_t, void *stream, rtOptions_t *config,
                                    void *args, uint32_t size, rtHostInputInfo_t *holders, uint32_t count) {
     rtArgsEx_t described = with_holders(args, size, holders, count, 0);
-    return by_function(__func__, function, grid.x * grid.y * grid.z, attribute_offset(config), &described, stream);
+    return by_function(__func__, function, grid.x * grid.y * grid.z, of_options(config), &described, stream);
 }
 #endif

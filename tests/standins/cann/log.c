@@ -55,6 +55,8 @@ void log_launch(struct task *task, const struct stream *stream) {
     fprintf(line, ", \"tiling_key\": %" PRIu64 ", \"mix\": %s, \"twin\": %s", task->kernel.key,
             boolean(task->kernel.mix), boolean(task->kernel.twin));
     fprintf(line, ", \"blocks\": %u, \"block_offset\": %u", task->core.blocks, task->core.block_offset);
+    fprintf(line, ", \"schedule_mode\": %u, \"ub_size\": %u, \"engine\": %u", task->attributes.schedule_mode,
+            task->attributes.ub_size, task->attributes.engine);
     fprintf(line, ", \"device\": %d, \"stream\": %" PRIuPTR, stream->context->device, (uintptr_t)task->stream_handle);
     fprintf(line, ", \"stream_id\": %u, \"task_id\": %u", task->stream_id, task->id);
     fprintf(line, ", \"captured\": %s, \"update\": %s, \"graph\": %" PRIuPTR, boolean(task->captured),

@@ -82,6 +82,8 @@ struct kernel {
     const char *name; /* the symbol without its mix suffix; never freed, since tasks outlive an unload */
     uint64_t key;
     bool mix, vector, cross_core;
+    uint8_t *metadata; /* a copy of its .ascend.meta section */
+    size_t metadata_size;
     uint32_t dfx_records, parameter_count;
     struct {
         uint32_t offset, size;
@@ -97,6 +99,12 @@ struct binary {
     uint32_t magic, size;
     uint32_t devices; /* a bit for each on which a function was looked up, which copies the code there */
     bool has_metadata, by_stub, for_cpu;
+    bool sync_in_variable; /* its kernels read the sync address from g_sysFftsAddr, not from their first word */
+};
+
+/* What a launch may ask for beside its block count. Each is 0 unless the caller gives it. */
+struct attributes {
+    uint32_t schedule_mode, ub_size, engine, block_offset;
 };
 
 struct task {
@@ -107,6 +115,7 @@ struct task {
     /* A launch */
     const char *call;
     struct kernel kernel;
+    struct attributes attributes;
     npu_core core;
     uint32_t args_size;
     bool owns_args, device_args, logged, captured, update;
@@ -186,6 +195,7 @@ bool capture_bars_copies(void);
 
 /* elf.c, binaries.c */
 bool read_kernels(struct binary *binary, const uint8_t *image, size_t size);
+const uint8_t *find_record(const struct kernel *kernel, uint16_t type, size_t *size);
 struct kernel *kernel_of_stub(const void *stub);
 struct kernel *kernel_by_key(const struct binary *binary, uint64_t key);
 const uint32_t *option_value(const rtOptions_t *options, uint32_t id);
@@ -195,7 +205,7 @@ int arguments_of_handle(void *handle, rtArgsEx_t *args);
 int arguments_of_launch_args(void *handle, rtArgsEx_t *args);
 
 /* execute.c, log.c */
-int launch(const char *call, const struct kernel *kernel, uint32_t blocks, uint32_t block_offset,
+int launch(const char *call, const struct kernel *kernel, uint32_t blocks, struct attributes attributes,
            const rtArgsEx_t *args, void *stream);
 void log_launch(struct task *task, const struct stream *stream);
 uint64_t next_log_index(void);

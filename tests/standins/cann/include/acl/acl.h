@@ -25,6 +25,10 @@ typedef struct {
     size_t numOpt;
 } aclrtBinaryLoadOptions;
 
+typedef struct {
+    char version[128], majorVersion[64], minorVersion[64], releaseVersion[64], patchVersion[64], reserved[128];
+} aclCANNPackageVersion;
+
 #define ACL_RT_BINARY_MAGIC_ELF_AICORE RT_DEV_BINARY_MAGIC_ELF
 #define ACL_RT_BINARY_MAGIC_ELF_VECTOR_CORE RT_DEV_BINARY_MAGIC_ELF_AIVEC
 #define ACL_RT_BINARY_MAGIC_ELF_CUBE_CORE RT_DEV_BINARY_MAGIC_ELF_AICUBE

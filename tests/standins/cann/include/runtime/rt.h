@@ -14,6 +14,9 @@ extern "C" {
 #define RT_DEV_BINARY_MAGIC_ELF_AICPU 0x41415243U
 enum { RT_MEMCPY_HOST_TO_HOST, RT_MEMCPY_HOST_TO_DEVICE, RT_MEMCPY_DEVICE_TO_HOST, RT_MEMCPY_DEVICE_TO_DEVICE };
 enum { RT_STREAM_PERSISTENT = 1, RT_STREAM_FORCE_COPY = 2, RT_STREAM_AICPU = 8 };
+enum { RT_OVERFLOW_MODE_SATURATION, RT_OVERFLOW_MODE_INFNAN };
+enum { RT_ATTRIBUTE_SCHEDULE_MODE = 1, RT_ATTRIBUTE_UB_SIZE, RT_ATTRIBUTE_ENGINE, RT_ATTRIBUTE_BLOCK_OFFSET };
+enum { RT_ENGINE_TYPE_AIC, RT_ENGINE_TYPE_AIV };
 enum { RT_ERROR_NONE = 0, RT_MEMORY_HBM = 2 };
 
 typedef int32_t rtError_t;
@@ -130,6 +133,10 @@ int rtCtxCreateEx(void **context, uint32_t flags, int32_t device);
 int rtCtxDestroyEx(void *context);
 int rtCtxGetCurrent(void **context);
 int rtCtxSetCurrent(void *context);
+int rtsDeviceGetInfo(uint32_t device, int attribute, int64_t *value);
+int rtsCtxGetCurrentDefaultStream(void **stream);
+int rtSetDeviceSatMode(int mode);
+int rtGetDeviceSatMode(int *mode);
 int rtCtxGetOverflowAddr(void **address);
 int rtGetC2cCtrlAddr(uint64_t *address, uint32_t *length);
 int rtsGetHardwareSyncAddr(void **address);
@@ -139,6 +146,7 @@ int rtRegTaskFailCallbackByModule(const char *module, rtTaskFailCallback callbac
 int rtGetTaskIdAndStreamID(uint32_t *task, uint32_t *stream);
 int rtsGetThreadLastTaskId(uint32_t *task);
 int rtSetExceptionExtInfo(const rtArgsSizeInfo_t *info);
+int AdumpSetDumpConfig(const char *json);
 void *AdumpGetSizeInfoAddr(uint32_t words, uint32_t *index);
 void *AdumpGetDFXInfoAddrForDynamic(uint32_t words, uint64_t *index);
 void *AdumpGetDFXInfoAddrForStatic(uint32_t words, uint64_t *index);
@@ -151,6 +159,7 @@ int rtsMalloc(void **pointer, uint64_t size, int policy, int advise, void *confi
 int rtFree(void *pointer);
 int rtsFree(void *pointer);
 int rtFreeWithDevSync(void *pointer);
+int rtMemGetInfoEx(int kind, size_t *unused, size_t *total);
 int rtMallocHost(void **pointer, uint64_t size, uint16_t module);
 int rtsMallocHost(void **pointer, uint64_t size, const void *config);
 int rtFreeHost(void *pointer);
@@ -182,6 +191,7 @@ int rtsStreamGetId(void *stream, int32_t *id);
 int rtEventCreate(void **event);
 int rtEventDestroy(void *event);
 int rtEventRecord(void *event, void *stream);
+int rtEventReset(void *event, void *stream);
 int rtEventQuery(void *event);
 int rtEventSynchronize(void *event);
 int rtEventSynchronizeWithTimeout(void *event, int32_t timeout);
@@ -295,6 +305,10 @@ int rtMemPoolFreeAsync(void *pointer, void *stream);
 int rtRegisterFuncSymbol(void *binary, const void *symbol, const char *name, void *reserved);
 int rtGetFuncBySymbol(const void *symbol, void **function);
 int rtFunctionGetBinary(void *function, void **binary);
+void rtRegisterVariable(void *binary, const void *variable, const char *name, size_t size, uint32_t flags,
+                        void *reserved);
+int rtFunctionGetMetaInfoSize(void *function, int type, size_t *size);
+int rtFunctionGetMetaInfo(void *function, int type, void *data, uint32_t length);
 int rtFunctionGetParamCount(const void *function, size_t *count);
 int rtFunctionGetParamInfo(const void *function, size_t index, size_t *offset, size_t *size);
 int rtLaunchKernelWithArgsArray(void *function, uint32_t blocks, void *stream, rtOptions_t *config, void **args);
