@@ -102,10 +102,12 @@ struct call {
             struct dim3 grid, block;
             size_t shared_memory;
             void **params, **extra;
-            void *args;
+            union {
+                void *args;
+                const struct args_ex *args_ex;
+            };
             const struct patch *placeholders;
             size_t placeholder_count;
-            const struct args_ex *args_ex;
             void *launch_options; // not read, but kept when a hook's edit redirects the call
             // What a handler unpacks into the members above.
             union {
@@ -169,6 +171,7 @@ struct call {
 
 _Static_assert(offsetof(struct call, unread) == offsetof(struct call, block_reference) + sizeof(void *),
                "launches must be the largest group");
+_Static_assert(sizeof(struct call) <= 256, "memset takes a slower path above this size, in every launch");
 
 struct thread;
 typedef word handler(struct thread *, struct call *);

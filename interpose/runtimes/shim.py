@@ -55,7 +55,9 @@ class _EntryPoint(ctypes.Structure):
 
 _LAUNCH = _struct(
     *_fields(c_uint32 * 3, "grid block"),
-    *_words("shared_memory params extra args placeholders placeholder_count args_ex launch_options"),
+    *_words("shared_memory params extra"),
+    _union(*_words("args args_ex")),
+    *_words("placeholders placeholder_count launch_options"),
     _union(
         _struct(*_words("grid_reference block_reference")),
         _struct(("launches", c_uint64), ("launch_count", c_uint32)),
