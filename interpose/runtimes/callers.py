@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import time
 from functools import cache
 from typing import Any
 
@@ -50,10 +49,9 @@ class Worker(OwnThread):
 
     def __call__(self, name: str, *arguments: Any) -> int:
         call = WorkerCall(self._address(name), tuple(map(as_word, arguments)), *self._place, int(self._timeout * 1e9))
-        start = time.monotonic()
         if self._shim.agent.run_on_worker(call):
             return ctypes.c_int32(call.result).value
-        if time.monotonic() - start < self._timeout / 2:
+        if not call.timed_out:
             raise Unavailable(
                 "the device can be reached only from the hook's own thread, "
                 "and not while the application opens or closes a library or exits"

@@ -148,6 +148,7 @@ class WorkerCall(ctypes.Structure):
         ("function", c_uint64),
         ("arguments", c_uint64 * 6),
         *_words("runtime device timeout result"),
+        ("timed_out", c_bool),
     )
 
 

@@ -31,7 +31,7 @@ static bool ask_hip(struct thread *thread, void *function, word first, word seco
     // No call to Python need have come first, and starting a worker inside the loader would deadlock.
     if (!thread->worker)
         thread->in_loader = called_by_loader(thread);
-    struct worker_call call = {function, {first, second, third}, HIP, current_device(thread, HIP), a_year, 0};
+    struct worker_call call = {function, {first, second, third}, HIP, current_device(thread, HIP), .timeout = a_year};
     return function && run_on_worker(&call) && status_of(call.result) == 0;
 }
 

@@ -14,7 +14,11 @@ enum { CAPTURE_MODE_RELAXED = 2 };
 
 struct worker {
     pthread_t thread;
-    sem_t asked, answered;
+    sem_t asked;
+    // Not a semaphore, which before glibc 2.30 can only wait by the wall clock.
+    pthread_mutex_t lock;
+    pthread_cond_t answered;
+    bool has_answer;
     struct worker_call call;
     atomic_bool stopping;
     int32_t (*select_device)(word, word, word, word, word, word);
@@ -37,7 +41,10 @@ static void *work(void *argument) {
             worker->exchange_capture_mode((word) & (int32_t){CAPTURE_MODE_RELAXED}, 0, 0, 0, 0, 0);
         call->result =
             call->function(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], arguments[5]);
-        sem_post(&worker->answered);
+        pthread_mutex_lock(&worker->lock);
+        worker->has_answer = true;
+        pthread_mutex_unlock(&worker->lock);
+        pthread_cond_signal(&worker->answered);
     }
     return NULL;
 }
@@ -48,7 +55,11 @@ static struct worker *start_worker(const struct thread *thread) {
     if (!worker)
         return NULL;
     sem_init(&worker->asked, 0, 0);
-    sem_init(&worker->answered, 0, 0);
+    pthread_mutex_init(&worker->lock, NULL);
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&worker->answered, &monotonic);
     sigset_t before = hold_all_signals();
     int error = pthread_create(&worker->thread, NULL, work, worker);
     sigprocmask(SIG_SETMASK, &before, NULL);
@@ -64,13 +75,16 @@ static void stop_worker(struct worker *worker) {
 
 static bool wait_for_answer(struct worker *worker, uint64_t timeout) {
     struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
     timeout += deadline.tv_nsec;
     deadline = (struct timespec){deadline.tv_sec + timeout / 1000000000, timeout % 1000000000};
-    while (sem_timedwait(&worker->answered, &deadline) != 0)
-        if (errno != EINTR)
-            return false;
-    return true;
+    pthread_mutex_lock(&worker->lock);
+    while (!worker->has_answer && pthread_cond_timedwait(&worker->answered, &worker->lock, &deadline) == 0)
+        continue;
+    bool answered = worker->has_answer;
+    worker->has_answer = false;
+    pthread_mutex_unlock(&worker->lock);
+    return answered;
 }
 
 void worker_refuse_others(void) {
@@ -78,6 +92,7 @@ void worker_refuse_others(void) {
 }
 
 bool run_on_worker(struct worker_call *call) {
+    UNCANCELLABLE;
     struct thread *thread = current_thread;
     if (!thread || (refusing && !is_exempt) || (!thread->worker && !(thread->worker = start_worker(thread))))
         return false;
@@ -92,6 +107,7 @@ bool run_on_worker(struct worker_call *call) {
         stop_worker(worker); // and never free it: it may still answer
         pthread_detach(worker->thread);
         thread->worker = NULL;
+        call->timed_out = true;
         return false;
     }
     call->result = worker->call.result;

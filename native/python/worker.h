@@ -12,9 +12,10 @@ struct worker_call {
     word device;      // HIP: its number; CANN: a context
     uint64_t timeout; // nanoseconds
     word result;
+    bool timed_out; // then the call may still finish, so its arguments must stay valid
 };
 
-// False if the time ran out. The call may then still finish, so its arguments must stay valid.
+// False if the time ran out, or if this thread cannot have a worker now.
 bool run_on_worker(struct worker_call *call);
 // At exit: hooks that are still busy on other threads must not reach a runtime that is being taken down.
 void worker_refuse_others(void);

@@ -122,6 +122,10 @@ def test_exit_waits_for_hooks_in_flight(tmp_path, machine):
     assert (outcome.run.stderr, outcome.sums) == ("", [SUM] * 6)
 
 
+def test_a_step_of_the_wall_clock_cuts_no_wait_short(tmp_path):
+    compare(tmp_path, [CANN.program("clock_step"), "add", "add"]).assert_complete()
+
+
 def test_a_second_libpthread_leaves_an_old_glibcs_threads_intact(tmp_path):
     root = platforms.old_glibc()
     compiler = ["gcc", f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", "-D_GNU_SOURCE", "-fPIC"]
