@@ -1,16 +1,15 @@
 // The exported entry points: one wrapper for each line of calls.def. The loader's functions are in loader/.
+#include "base/recursion_guard.h"
 #include "base/thread.h"
 #include "loader/routes.h"
 #include "parameters.h"
 
 #include <errno.h>
 
-__attribute__((flatten)) static word dispatch(struct call *call) {
-    // A runtime calls its own entry points, and hooks may call it too. Only the outermost call counts.
-    if (inside_shim)
-        return forward_unrecorded(call);
+__attribute__((flatten, noinline)) static word dispatch_outermost(struct call *call) {
+    CLEAR_GUARD_ON_UNWINDING;
+    enter_shim(__builtin_frame_address(0));
     int saved_errno = errno;
-    inside_shim = true;
     struct thread *thread = this_thread();
     bool ours = thread && route_call(call);
     word result;
@@ -24,6 +23,14 @@ __attribute__((flatten)) static word dispatch(struct call *call) {
     }
     inside_shim = false;
     return result;
+}
+
+__attribute__((noinline)) static word dispatch_maybe_nested(struct call *call) {
+    return is_nested(__builtin_frame_address(0)) ? forward_unrecorded(call) : dispatch_outermost(call);
+}
+
+static word dispatch(struct call *call) {
+    return inside_shim ? dispatch_maybe_nested(call) : dispatch_outermost(call);
 }
 
 #define DECLARE(parameter, n) TYPE_OF(parameter, n) argument_##n

@@ -18,6 +18,7 @@ struct stack_switch {
 };
 
 static void measure_stack(struct thread *thread) {
+    int saved_errno = errno;
     pthread_attr_t attributes;
     void *bottom = (void *)1;
     size_t size = 0;
@@ -27,14 +28,19 @@ static void measure_stack(struct thread *thread) {
     }
     thread->stack_bottom = bottom;
     thread->stack_top = thread->stack_bottom + size;
+    errno = saved_errno;
+}
+
+bool is_on_own_stack(struct thread *thread, const void *address) {
+    if (!thread->stack_bottom)
+        measure_stack(thread);
+    return (word)thread->stack_bottom < (word)address && (word)address < (word)thread->stack_top;
 }
 
 // A coroutine's stack is not the thread's, and counts as full.
 static size_t room_left(struct thread *thread) {
-    if (!thread->stack_bottom)
-        measure_stack(thread);
     const char *here = __builtin_frame_address(0);
-    return thread->stack_bottom < here && here < thread->stack_top ? here - thread->stack_bottom : 0;
+    return is_on_own_stack(thread, here) ? here - thread->stack_bottom : 0;
 }
 
 struct stack current_stack(const struct thread *thread) {

@@ -1,5 +1,6 @@
 #include "base/thread.h"
 
+#include "base/recursion_guard.h"
 #include "handlers/launch.h"
 #include "python/agent.h"
 #include "python/worker.h"
@@ -11,7 +12,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-THREAD_LOCAL bool inside_shim;
 THREAD_LOCAL struct thread *current_thread;
 
 static pthread_mutex_t tables = PTHREAD_MUTEX_INITIALIZER;

@@ -67,7 +67,6 @@ struct thread {
     };
 };
 
-extern THREAD_LOCAL bool inside_shim;
 extern THREAD_LOCAL struct thread *current_thread;
 
 struct thread *register_thread(void);

@@ -1,5 +1,6 @@
 // HIP 5 aborts when any registered library lacks code for a device, and HIP 6.3 when a module's file does. Neither says
 // which code or device. HIP 5 does so in whichever call starts it, so the abort is the one place where we can tell.
+#include "base/recursion_guard.h"
 #include "handlers/code.h"
 #include "loader/objects.h"
 #include "loader/routes.h"

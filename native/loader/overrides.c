@@ -1,4 +1,5 @@
 // The loader's entry points that we intercept: lookups by name, which bypass preloading, and the program's start.
+#include "base/recursion_guard.h"
 #include "loader/objects.h"
 #include "loader/routes.h"
 #include "python/agent.h"
@@ -65,7 +66,7 @@ __attribute__((noinline)) static void check_deepbind(void *library) {
 
 // A constructor or destructor may be the next to launch.
 static void expect_call_from_loader(void) {
-    if (current_thread && !inside_shim)
+    if (current_thread && !is_nested(__builtin_frame_address(0)))
         current_thread->in_loader = true;
 }
 

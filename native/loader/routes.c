@@ -1,5 +1,6 @@
 #include "loader/routes.h"
 
+#include "base/recursion_guard.h"
 #include "base/thread.h"
 #include "loader/objects.h"
 #include "record/files.h"
@@ -140,7 +141,7 @@ void *redirect_lookup(const struct entry_point *entry, void *library, void *foun
     if (!(entry->runtime == HIP && has_second_hip(library)) && claim(&real_by_handle[id], pinned(found)))
         return entry->by_handle;
     // Inside a call, a runtime's upper layer is looking up its lower one.
-    if (!inside_shim)
+    if (!is_nested(__builtin_frame_address(0)))
         report_second_runtime();
     return found;
 }

@@ -1,5 +1,6 @@
 #include "python/agent.h"
 
+#include "base/recursion_guard.h"
 #include "base/stack.h"
 #include "handlers/code.h"
 #include "handlers/devices.h"

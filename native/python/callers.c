@@ -2,6 +2,7 @@
 // stack leads nowhere. So the frame that unwinds exclusive_requests to have been called from where Python was entered.
 #include "python/callers.h"
 
+#include "base/recursion_guard.h"
 #include "loader/objects.h"
 #include "loader/routes.h"
 
@@ -15,11 +16,6 @@
 #else
 #define UNSIGNED_RETURN
 #endif
-
-// What a frame pointer leads to, on x86-64 and aarch64 alike.
-struct frame_record {
-    void *caller_frame, *return_address;
-};
 
 static THREAD_LOCAL struct frame_record mark;
 

@@ -1,5 +1,6 @@
 #include "python/worker.h"
 
+#include "base/recursion_guard.h"
 #include "base/signals.h"
 #include "loader/routes.h"
 #include "python/agent.h"

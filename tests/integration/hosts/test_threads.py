@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from tests.bed import platforms
+from tests.bed import cann, platforms
 from tests.bed.cache import REPOSITORY, check
 from tests.integration.hosts.hosting import CANN, HIP, PROGRAMS, SUM, SUMMING_HOOK, compare
 
@@ -124,6 +124,21 @@ def test_exit_waits_for_hooks_in_flight(tmp_path, machine):
 
 def test_a_step_of_the_wall_clock_cuts_no_wait_short(tmp_path):
     compare(tmp_path, [CANN.program("clock_step"), "add", "add"]).assert_complete()
+
+
+def leaving(tmp_path, scenario):
+    library = cann.program(PROGRAMS / "interrupting.cpp", "-shared")
+    return compare(tmp_path, [CANN.program("leaving", library), scenario])
+
+
+@pytest.mark.parametrize("scenario", ["jump_then_add_above", "jump_then_add_below", "exception", "cancellation"])
+def test_a_thread_is_still_followed_after_a_call_that_never_returned(tmp_path, scenario):
+    outcome = leaving(tmp_path, scenario)
+    assert (outcome.launched, len(outcome.run.launches), outcome.sums, outcome.messages) == (1, 2, [SUM], [])
+
+
+def test_an_exception_that_stays_inside_a_call_does_not_end_it(tmp_path):
+    leaving(tmp_path, "exception_inside").assert_complete()
 
 
 def test_a_second_libpthread_leaves_an_old_glibcs_threads_intact(tmp_path):
