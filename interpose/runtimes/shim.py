@@ -1,4 +1,7 @@
-"""The shim's structs and forms, as ctypes sees them. The headers in native/ explain the fields."""
+"""The shim's structs and forms, as ctypes sees them. The headers in native/ explain the fields.
+
+tests/unit/runtimes/test_shim_mirror.py holds every layout and value here against those headers.
+"""
 
 from __future__ import annotations
 
@@ -102,11 +105,13 @@ class NativeBinary(ctypes.Structure):
         ("path", c_char_p),
         ("handle", c_uint64),
         *_fields(c_uint32, "runtime form magic"),
+        *_words("sources variables alias"),
+        ("seen_by_python", c_bool),
     )
 
 
 class NativeSource(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("key", c_uint64), ("by_key", c_uint32))
+    _fields_ = (("name", c_char_p), ("key", c_uint64), ("by_key", c_uint32), *_words("binary handle next"))
 
 
 class Plan(ctypes.Structure):
@@ -201,6 +206,7 @@ class Entry(NamedTuple):
 class Shim:
     def __init__(self, address: int) -> None:
         self.agent = agent = Agent.from_address(address)
+        # A checkout can have a shim that was built before its last update.
         if [agent.own_size, agent.upcall_size, agent.call_size] != [*map(ctypes.sizeof, (Agent, Upcall, Call))]:
             raise Error("the shim was built from another version of interpose: install it again")
         self.entries = [

@@ -1,4 +1,4 @@
-// Which binary and name stand behind each handle. interpose/runtimes/shim.py mirrors the leading fields of both.
+// Which binary and name stand behind each handle. interpose/runtimes/shim.py mirrors both structs.
 #pragma once
 
 #include "base/thread.h"
