@@ -11,24 +11,28 @@ PAGE = REPOSITORY / "docs/coverage.md"
 _INTRODUCTION = """\
 # Coverage
 
-These are the calls that the shim intercepts. All others reach the runtime untouched. A call that the installed runtime
-lacks stays absent, and one that passes through several of these counts once. The page is written from
-`native/calls.def` by `python -m tests.integration.hip.call_table`.
+This page lists the runtime calls that the shim intercepts. All other calls reach the runtime unchanged. The shim also
+replaces [six functions of the C library](limits.md#c-library-functions-that-the-shim-replaces).
+
+If the installed runtime lacks one of these calls, a lookup by name still does not find it. If one intercepted call
+makes another, only the outer call counts.
+
+`python -m tests.integration.hip.call_table` generates this page from `native/calls.def`.
 """
 
 _NOTES = {
     "HIP": """\
-- `<<<>>>` and `hipLaunchKernelGGL` end in `hipLaunchKernel`. Functions found by `dlsym`, `hipGetProcAddress` or
-  `hipGetDriverEntryPoint` are intercepted too.
-- A graph's kernels pass through no launch call when it runs. They are recorded as they are captured or added, and each
-  graph launch lists them.
-- Arrays, textures and graphics resources are not followed, so dumps do not hold their contents. Nor are
-  `__managed__` variables: the runtime is asked about a pointer argument that leads to one.
+- `<<<>>>` and `hipLaunchKernelGGL` call `hipLaunchKernel`, so they are intercepted. Functions that a program finds with
+  `dlsym`, `hipGetProcAddress` or `hipGetDriverEntryPoint` are intercepted too.
+- When a graph runs, its kernels do not pass through a launch call. interpose records them when they are captured or
+  added, and lists them at each launch of the graph.
+- interpose does not track arrays, textures and graphics resources, so dumps do not hold their contents.
+- It does not track `__managed__` variables either. If a pointer argument leads to one, it asks the runtime about it.
 """,
     "CANN": """\
-- The `aclrtlaunch_*` stubs that Ascend C generates are not intercepted themselves: they are seen through the calls that
-  they make. So are `aclnn*` operators.
-- The launches that are only counted and named go to the AI CPU or are fused. Their arguments are not decoded, and hooks
+- The shim does not intercept `aclnn*` operators, or the `aclrtlaunch_*` stubs that Ascend C generates. It sees the
+  runtime calls that they make.
+- AI CPU launches and fused launches are only counted and named. interpose does not decode their arguments, and hooks
   cannot change them.
 """,
 }
