@@ -1,6 +1,6 @@
 """Measures interpose beside uftrace, ltrace, Frida, dd and LLVM, and prints one Markdown table.
 
-The exit status is 1 if a figure could not be measured. A missed target shows only in the table.
+The exit status is 1 if a figure could not be measured or is implausible. A missed target shows only in the table.
 """
 
 import argparse
@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks import dump_speed, figures, inspect_speed, launch_speed, report_speed, start_speed
-from benchmarks.running import Bench, Failed
+from benchmarks.figures import Failed
+from benchmarks.running import Bench
 from tests.bed import cache
 
 ROWS = {

@@ -7,7 +7,19 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.figures import Figure, Target
-from benchmarks.running import Bench, Cost, build, check_run, expect, kernels, preloaded, real_runtime, timed, tool
+from benchmarks.running import (
+    Bench,
+    Cost,
+    build,
+    check_run,
+    expect,
+    kernels,
+    parse_seconds,
+    preloaded,
+    real_runtime,
+    timed,
+    tool,
+)
 from tests.bed import hip
 
 _SNAPSHOTS = ("before", "after")
@@ -32,7 +44,7 @@ def _launch(mebibytes: int, dumped: bool, folder: Path) -> Cost:
     variables = real_runtime(hip.VERSIONS[-1], runs_kernels=True)
     command = [build("large_buffer", "-lamdhip64"), kernels(), mebibytes]
     cost, output = timed(command, folder, preloaded(folder, variables, _CONFIG) if dumped else variables)
-    seconds = float(output.read_text())
+    seconds = parse_seconds(output.read_text(), at_most=cost.seconds)
     if dumped:
         check_run(folder, 1)
         (manifest,) = folder.glob("run/*/dumps/*/manifest.json")

@@ -7,11 +7,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.figures import UNMEASURED
+from benchmarks.figures import UNMEASURED, Failed
 from tests.bed import cache, hip, product
 
 PROGRAMS = Path(__file__).parent / "programs"
@@ -19,10 +20,6 @@ INTERPOSE = (sys.executable, "-m", "interpose")
 
 Command = Sequence[object]
 Variables = Mapping[str, str]
-
-
-class Failed(Exception):
-    """A program failed, or a count is wrong, so there is no figure to trust."""
 
 
 class Missing(Exception):
@@ -69,6 +66,14 @@ def tool(name: str) -> str:
 def expect(what: str, found: object, wanted: object) -> None:
     if found != wanted:
         raise Failed(f"{what}: {found}, where there should be {wanted}")
+
+
+def parse_seconds(nanoseconds: str, *, at_most: float) -> float:
+    """A time that a program printed. It must fit in the seconds that a second clock, outside the program, saw pass."""
+    text = nanoseconds.strip()
+    if not text.isdecimal() or not 0 < int(text) <= at_most * 1e9:
+        raise Failed(f"a program printed the time {text[:40]!r}, which is not from 1 to {at_most * 1e9:,.0f} ns")
+    return int(text) / 1e9
 
 
 def build(name: str, *flags: str | Path, output: str = "program") -> Path:
@@ -124,8 +129,11 @@ def call(command: Command, folder: Path, variables: Variables | None = None) -> 
 
 def timed(command: Command, folder: Path, variables: Variables | None = None, runs: int = 1) -> tuple[Cost, Path]:
     """The median cost of a whole process, and its output."""
-    output = call([build("stopwatch"), "costs", runs, *command], folder, variables)
-    costs = [map(float, line.split()) for line in (folder / "costs").read_text().splitlines()]
+    stopwatch, start = build("stopwatch"), time.monotonic()
+    output = call([stopwatch, "costs", runs, *command], folder, variables)
+    elapsed = time.monotonic() - start
+    lines = map(str.split, (folder / "costs").read_text().splitlines())
+    costs = [(parse_seconds(nanoseconds, at_most=elapsed), int(peak)) for nanoseconds, peak in lines]
     return Cost(*map(statistics.median, zip(*costs, strict=True))), output
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import re
 import sys
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from benchmarks.running import (
     count_lines,
     expect,
     kernels,
+    parse_seconds,
     preloaded,
     real_runtime,
     tool,
@@ -126,9 +128,11 @@ class Loop(NamedTuple):
         return real_runtime(self.hip_version) if self.hip_version else {"LD_LIBRARY_PATH": str(_idle_runtime().parent)}
 
     def _run(self, tracer: Command, folder: Path, variables: Variables | None = None) -> Cost:
-        loop = build("loop", _idle_runtime(), "-pthread", "-lm")
+        loop = build("loop", _idle_runtime(), "-pthread")
+        start = time.monotonic()
         output = call([*tracer, loop, kernels(), *self[:-1]], folder, variables or self._variables())
-        return Cost(float(output.read_text()), UNMEASURED)
+        quickest = parse_seconds(output.read_text(), at_most=(time.monotonic() - start) / self.batches)
+        return Cost(quickest / self.batch_size, UNMEASURED)
 
 
 def _hits(folder: Path) -> int | None:

@@ -1,4 +1,4 @@
-// Launches one kernel on a buffer of random bytes, and prints the seconds that the launch call took.
+// Launches one kernel on a buffer of random bytes, and prints the nanoseconds that the launch call took.
 // Usage: large_buffer BUNDLE MEBIBYTES
 #include "check.h"
 #include "clock.h"
@@ -25,8 +25,8 @@ int main(int count, char **words) {
     }
 
     void *arguments[] = {&buffer, &buffer, &(float){2}, &(int){1}};
-    double start = seconds();
+    long start = nanoseconds();
     CHECK(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
-    printf("%g\n", seconds() - start);
+    printf("%ld\n", nanoseconds() - start);
     CHECK(hipDeviceSynchronize());
 }

@@ -1,11 +1,11 @@
-// The loop that every tracer is measured on. It prints the seconds that a launch took in the quickest batch.
+// The loop that every tracer is measured on. It prints the nanoseconds that the quickest batch took.
 // Usage: loop BUNDLE BATCHES BATCH_SIZE THREADS BUSY_KERNELS REGISTERED_KERNELS ALLOCATIONS
 #include "check.h"
 #include "clock.h"
 
 #include <fcntl.h>
 #include <hip/hip_runtime_api.h>
-#include <math.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -21,7 +21,7 @@ enum { NAME_COUNT = 100, STUB_SIZE = 112, ALLOCATION_SIZE = 4096 };
 static long batches, batch_size, thread_count, busy_count, registered_count, allocation_count;
 static const void *busy[NAME_COUNT];
 static void **allocations;
-static double quickest = INFINITY;
+static long quickest = LONG_MAX;
 
 // As the constructor that hipcc writes does.
 static void register_kernels(const char *path) {
@@ -55,7 +55,7 @@ static void meet_other_threads(long *meetings) {
 static void *launch_batches(void *keeps_time) {
     long meetings = 0, kernel = 0, allocation = 0;
     for (long batch = 0; batch < batches; batch++) {
-        double start = seconds();
+        long start = nanoseconds();
         meet_other_threads(&meetings);
         for (int count = 0; count < batch_size; count++) {
             void *out = allocations[allocation], *in = allocations[0];
@@ -66,8 +66,9 @@ static void *launch_batches(void *keeps_time) {
             allocation = allocation + 1 < allocation_count ? allocation + 1 : 0;
         }
         meet_other_threads(&meetings);
-        if (keeps_time)
-            quickest = fmin(quickest, seconds() - start);
+        long elapsed = nanoseconds() - start;
+        if (keeps_time && elapsed < quickest)
+            quickest = elapsed;
         CHECK(hipDeviceSynchronize());
     }
     return NULL;
@@ -88,5 +89,5 @@ int main(int count, char **words) {
         CHECK(pthread_create(&threads[i], NULL, launch_batches, i ? NULL : &quickest));
     for (long i = 0; i < thread_count; i++)
         pthread_join(threads[i], NULL);
-    printf("%g\n", quickest / batch_size);
+    printf("%ld\n", quickest);
 }

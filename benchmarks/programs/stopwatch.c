@@ -1,6 +1,5 @@
-// Runs a command several times, and writes the seconds and the peak bytes of each run to a file. A child inherits its
-// parent's peak, so a large parent such as Python cannot measure it.
-// Usage: stopwatch REPORT RUNS COMMAND...
+// Runs a command several times, and writes the nanoseconds and the peak bytes of each run to a file. A child inherits
+// its parent's peak, so a large parent such as Python cannot measure it. Usage: stopwatch REPORT RUNS COMMAND...
 #include "check.h"
 #include "clock.h"
 
@@ -16,10 +15,10 @@ int main(int count, char **words, char **environment) {
         pid_t child;
         int status;
         struct rusage usage;
-        double start = seconds();
+        long start = nanoseconds();
         CHECK(posix_spawnp(&child, words[3], NULL, NULL, words + 3, environment));
         CHECK(wait4(child, &status, 0, &usage) != child);
-        fprintf(report, "%g %ld\n", seconds() - start, usage.ru_maxrss * 1024);
+        fprintf(report, "%ld %ld\n", nanoseconds() - start, usage.ru_maxrss * 1024);
         CHECK(status);
     }
 }

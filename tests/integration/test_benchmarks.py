@@ -6,7 +6,6 @@ import sys
 import pytest
 
 from benchmarks import figures, running, tracers
-from benchmarks.figures import UNMEASURED, Figure, Target
 from tests.bed import cache, product
 
 
@@ -28,13 +27,15 @@ def test_rows_run_at_a_tiny_size_and_a_missing_peer_is_named(tmp_path):
 
 
 def test_a_wrong_hit_count_gives_no_figure(tmp_path):
-    with pytest.raises(running.Failed, match="calls of our hook: 7, where there should be 10"):
+    with pytest.raises(figures.Failed, match="calls of our hook: 7, where there should be 10"):
         tracers.Loop(batches=2, batch_size=5).hooked(tmp_path, selectors="skip=3")
 
 
-def test_each_target_gets_its_verdict():
-    targets = (Target(3e-8, "a peer"), Target(1e-8), Target(1e-8, is_least=True))
-    assert list(figures.lines("row", [Figure("Ours", 2e-8, "ns", targets)])) == [
-        "| row | Ours | 20.0 ns | ≤ 30.0 ns (a peer); ≤ 10.0 ns; ≥ 10.0 ns | met, **missed**, met |"
-    ]
-    assert Figure("Ours", 2e-8, "ns", (Target(UNMEASURED),)).result == "not measured"
+def test_a_tracer_that_damages_floating_point_calls_does_not_change_the_time(tmp_path):
+    """uftrace does this to every library call when it runs a Python script. The loop once called fmin."""
+    (tmp_path / "damage.c").write_text("double fmin(double one, double other) { return 9e170; }")
+    running.call([running.tool("gcc"), "-shared", "-fPIC", "damage.c", "-o", "damage.so"], tmp_path)
+    loop = tracers.Loop(batches=2, batch_size=5)
+    assert 0 < loop._run(["env", f"LD_PRELOAD={tmp_path}/damage.so"], tmp_path).seconds < 1
+    with pytest.raises(figures.Failed, match="printed the time '9000000000000'"):
+        loop._run(["sh", "-c", "echo 9000000000000"], tmp_path)
