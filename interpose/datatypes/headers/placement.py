@@ -47,11 +47,13 @@ def place(name: str, members: Sequence[Member], is_union: bool, least_alignment:
     if any(member.type.size > MAX_SIZE for member in members):
         raise InputError(f"{name} is past the limit of {MAX_SIZE >> 20} MiB")
     lines: list[str] = []
+    settled, settled_size = 0, 0  # lines that need not be laid out again, and their bytes
     for index, member in enumerate(members):
         natural = math.gcd(member.alignment, member.type.size, _WIDEST)
         if member.alignment > natural and lines and not is_union:
-            end = _lay_out([*lines, "char end;"], is_union)[1]["end"].offset
+            end = _lay_out([f"char start[{settled_size}];", *lines[settled:], "char end;"], False)[1]["end"].offset
             lines.append(f"char padding{index}[{-end % member.alignment}];")
+            settled, settled_size = len(lines), end + -end % member.alignment
         if member.width is None:
             lines.append(f"uint{natural * 8}_t m{index}[{member.type.size // natural}];")
         else:

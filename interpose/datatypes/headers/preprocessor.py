@@ -2,11 +2,13 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pcpp
+import pcpp.evaluator
 
 from interpose.datatypes.headers.tokens import Token, tokenize
 from interpose.errors import InputError
@@ -15,6 +17,8 @@ from interpose.files import read_source
 MAX_FILE_SIZE = 1 << 20
 MAX_FILES = 100
 MAX_EXPANSIONS = 100_000
+MAX_EXPANDED_SIZE = 4_000_000  # characters that macros produce, counted again at each level of nesting
+_TOKEN_SIZE = 12  # what a token counts for besides its characters
 
 # CANN's TilingDef aligns each field to its element's size, and nested structs and the total to 8 bytes, whatever
 # #pragma pack says. A header's own definitions of these macros describe the host class, not the bytes, and are ignored.
@@ -22,7 +26,7 @@ _FIXED_MACROS = {
     "BEGIN_TILING_DATA_DEF": '(name) _Pragma("pack(push, 8)") struct alignas(8) name {',
     "TILING_DATA_FIELD_DEF": "(type, name) type name;",
     "TILING_DATA_FIELD_DEF_ARR": "(type, length, name) type name[length];",
-    "TILING_DATA_FIELD_DEF_STRUCT": "(type, name) alignas(8) type name;",
+    "TILING_DATA_FIELD_DEF_STRUCT": "(type, name) struct alignas(8) { type name; };",
     "END_TILING_DATA_DEF": ' }; _Pragma("pack(pop)")',
     "GM_ADDR": " GM_ADDR",
     "__gm__": " __gm__",
@@ -30,9 +34,20 @@ _FIXED_MACROS = {
 _FUNCTION_QUALIFIERS = ("__global__", "__aicore__", "__device__", "__host__", "__forceinline__", "__grid_constant__")
 
 
+def _shift_left(value: Any, count: int, shift: Any = pcpp.evaluator.Value.__lshift__) -> Any:
+    if int(count) > 1024:
+        raise ValueError(f"a shift by {int(count)} bits")
+    return shift(value, count)
+
+
+# pcpp builds the whole number before it cuts it to 64 bits, and has no hook for `#if` arithmetic.
+pcpp.evaluator.Value.__lshift__ = _shift_left
+
+
 class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def __init__(self) -> None:
-        self.expansions = 0
+        self.expansions = self.expanded_size = 0
+        self.copies: list[int] = []  # for each expansion in progress, how often its result will be used
         super().__init__()
         self.missing_includes: list[str] = []
         self.files_opened = 0
@@ -74,11 +89,37 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             place = f"{directive.source}:{directive.lineno}" if directive else self.source
             raise InputError(f"{place}: cannot preprocess the directive or macro at or after this line") from None
 
-    def expand_macros(self, *arguments: Any, **keywords: Any) -> Any:
+    def expand_macros(self, tokens: list[Any], *arguments: Any, **keywords: Any) -> Any:
         self.expansions += 1
         if self.expansions > MAX_EXPANSIONS:
-            raise InputError(f"{self.source}: more than {MAX_EXPANSIONS:,} macro expansions")
-        return super().expand_macros(*arguments, **keywords)
+            raise InputError(f"{self.source} is past the limit of {MAX_EXPANSIONS:,} macro expansions")
+        copies = self.copies[-1] if self.copies else 0  # a file's own text has its own limit
+        self._count(tokens, min(copies, 1))
+        self.copies.append(1)
+        expanded = super().expand_macros(tokens, *arguments, **keywords)
+        self.copies.pop()
+        self._count(expanded, copies)
+        return expanded
+
+    def macro_expand_args(self, macro: Any, arguments: list[list[Any]]) -> Any:
+        """Copies are counted before pcpp makes them, since one step can multiply the text by thousands."""
+        uses = Counter([number for _, number, _ in macro.patch] + [number for number, _ in macro.str_patch])
+        for number, copies in uses.items():
+            self._count(arguments[number], copies)
+        self.copies.append(max(uses.values(), default=1))
+        replaced = super().macro_expand_args(macro, arguments)
+        self.copies.pop()
+        return replaced
+
+    def _count(self, tokens: Iterable[Any], copies: int) -> None:
+        if copies:  # pcpp searches `expanded_from`, which grows with every use of a token
+            sizes = (_TOKEN_SIZE + len(token.value) + len(getattr(token, "expanded_from", ())) for token in tokens)
+            self.expanded_size += copies * sum(sizes)
+        if self.expanded_size > MAX_EXPANDED_SIZE:
+            raise InputError(
+                f"{self.source}: its macros expand past the limit of {MAX_EXPANDED_SIZE:,} characters; "
+                "put the struct in a header of its own"
+            )
 
     def on_error(self, file: str, line: int, message: str) -> None:
         raise InputError(f"{file}:{line}: {message}")

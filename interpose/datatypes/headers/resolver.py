@@ -11,6 +11,7 @@ from interpose.datatypes import dtypes
 from interpose.datatypes.headers.declarators import QUALIFIERS, TYPE_WORDS, Declarator, parse_declarators
 from interpose.datatypes.headers.placement import Member, Type, place
 from interpose.datatypes.headers.scopes import Alias, Constant, Enumeration, Record, Scope
+from interpose.datatypes.headers.sdk import Sdk
 from interpose.datatypes.headers.tokens import ALIGNED, ATTRIBUTES, PACKED, UNSUPPORTED, Token, spelled, split
 from interpose.datatypes.layouts import Field, Layout
 from interpose.errors import InputError
@@ -19,6 +20,7 @@ from interpose.suggestions import suggestion
 
 _VECTOR = re.compile(r"(?:\w+?([1-4])|HIP_vector_type<.*, ?([1-4])u?>)")
 _MAX_ALIGNMENT = 4096
+MAX_TEMPLATE_INSTANCES = 500
 
 
 class UnknownName(InputError):
@@ -30,7 +32,9 @@ class Resolver:
         self._root = root
         self._missing_includes = missing_includes
         self._bodies: dict[tuple[Record, tuple[Type | int, ...]], Scope] = {}
-        self._known: dict[Scope | Constant, Any] = {}
+        self._known: dict[Scope | Constant | Alias, Any] = {}
+        self._sdk = Sdk()
+        self._instances = 0
 
     def type_named(self, tokens: Sequence[Token], scope: Scope) -> Type:
         declarators = parse_declarators(tokens)
@@ -55,7 +59,7 @@ class Resolver:
     def _pointee(self, specifiers: Sequence[Token], scope: Scope) -> str | None:
         words = [token for token in specifiers if token.text not in QUALIFIERS]
         try:
-            entity = self._entity(words, scope)
+            entity = self._find(words, scope)
         except InputError:
             entity = None
         if isinstance(entity, Alias) and not entity.declarator.pointers:
@@ -66,17 +70,13 @@ class Resolver:
 
     def _specified(self, specifiers: Sequence[Token], scope: Scope) -> Type:
         words = [token for token in specifiers if token.text not in QUALIFIERS and token.text not in ATTRIBUTES]
-        try:
-            entity = self._entity(words, scope)
-        except UnknownName:
-            if built_in := self._built_in(words, scope):
-                return built_in
-            raise
+        entity = self._find(words, scope) or self._built_in(words, scope) or self._entity(words, scope)
         if isinstance(entity, Alias):
-            kind = self.type_of(entity.declarator, entity.scope)
-            return replace(
-                kind, alignment=self._alignment(entity.declarator.attributes, entity.scope) or kind.alignment
-            )
+            if entity not in self._known:
+                kind = self.type_of(entity.declarator, entity.scope)
+                alignment = self._alignment(entity.declarator.attributes, entity.scope)
+                self._known[entity] = replace(kind, alignment=alignment or kind.alignment)
+            entity = self._known[entity]
         if isinstance(entity, Enumeration):
             return self._underlying(entity)
         if isinstance(entity, Record):
@@ -112,25 +112,35 @@ class Resolver:
         return _vector(name, dtype, int(vector[1] or vector[2])) if vector else None
 
     def _entity(self, words: Sequence[Token], scope: Scope) -> Any:
-        """What a name such as `a::b<4>::c` stands for."""
+        entity = self._find(words, scope)
+        if entity is None and (entity := self._sdk.record(spelled(words))) is None:
+            raise self._unknown(words, scope)
+        return entity
+
+    def _unknown(self, words: Sequence[Token], scope: Scope) -> UnknownName:
+        name, hint = spelled(words), ""
+        if not scope.is_record:  # a compiler has checked the names in a struct, so a similar one would mislead
+            declared = (full for full, found in self._root.everything() if not isinstance(found, Scope))
+            hint = suggestion(name, [full.rpartition("::")[2] for full in declared if "$" not in full])
+        advice = "" if hint.endswith("?") else self._sdk.advice(name, self._missing_includes)
+        hint = hint or "; give a header that declares it"
+        if self._missing_includes:
+            hint += f" (includes not found: {', '.join(self._missing_includes)}; "
+            hint += "if one declares it, #include that file by its full path)"
+        return UnknownName(str(words[0].error(f"{name} is not declared{hint}{advice}")))
+
+    def _find(self, words: Sequence[Token], scope: Scope) -> Any:
+        """What a name such as `a::b<4>::c` stands for in the user's files, or None."""
         parts = split(words, "::")
         entity = self._root if not parts[0] else self._unqualified(parts[0], scope)
         for before, part in pairwise(parts):
             while isinstance(entity, Alias):
                 before, scope = entity.declarator.specifiers, entity.scope
-                entity = self._entity([token for token in before if token.text not in QUALIFIERS], scope)
+                entity = self._find([token for token in before if token.text not in QUALIFIERS], scope)
             if isinstance(entity, Record):
                 entity = self._body(entity, before[-1], scope)
             inner = entity.scope if isinstance(entity, Enumeration) else entity
             entity = inner.own(part[0].text) if isinstance(inner, Scope) and part else None
-        if entity is None:
-            declared = (name for name, found in self._root.everything() if not isinstance(found, Scope))
-            known = [name.rpartition("::")[2] for name in declared if "$" not in name]
-            hint = suggestion(spelled(words), known) or "; give a header that declares it"
-            if self._missing_includes:
-                hint += f" (includes not found: {', '.join(self._missing_includes)}; "
-                hint += "if one declares it, #include that file by its full path)"
-            raise UnknownName(str(words[0].error(f"{spelled(words)} is not declared{hint}")))
         return entity
 
     def _unqualified(self, part: Sequence[Token], scope: Scope) -> Any:
@@ -158,6 +168,9 @@ class Resolver:
             body.names[head[-1].text] = self.type_named(tokens, where) if is_type else self.constant(tokens, where)
         key = (record, tuple(body.names.values()))
         if key not in self._bodies:
+            self._instances += bool(record.template)
+            if self._instances > MAX_TEMPLATE_INSTANCES:
+                raise last.error(f"the header is past the limit of {MAX_TEMPLATE_INSTANCES} template instances")
             body.read(record.body.inside)
             self._bodies[key] = body
         return self._bodies[key]

@@ -57,10 +57,12 @@ class Scope:
         self.used: list[Scope] = []  # base classes, and namespaces named by `using`
         self.members: list[Declarator] = []
 
-    def own(self, name: str, seen: tuple["Scope", ...] = ()) -> Any:
+    def own(self, name: str, seen: set["Scope"] | None = None) -> Any:
         if name in self.names:
             return self.names[name]
-        found = (scope.own(name, (*seen, self)) for scope in self.used if scope not in seen)
+        seen = seen or set()
+        seen.add(self)
+        found = (scope.own(name, seen) for scope in self.used if scope not in seen)
         return next((entity for entity in found if entity is not None), None)
 
     def visible(self, name: str) -> Any:
