@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from interpose.config.configuration import Config
+from interpose.config.hook_entries import is_hook_file
 from interpose.config.kernel_entries import KernelEntry, split_argument_key
-from interpose.config.values import Keys, WrongValue, under
+from interpose.config.values import MAX_DEPTH, TOO_DEEP, Keys, WrongValue, check_limits, under
 from interpose.errors import InputError
 from interpose.files import read_source
 from interpose.suggestions import suggestion
@@ -20,16 +21,28 @@ from interpose.suggestions import suggestion
 CONFIG_VARIABLE = "INTERPOSE_CONFIG"
 MAX_FILE_SIZE = 256 << 10
 _LONGEST_STATEMENT = 64  # lines searched for the end of a value, when looking for a key's line
+_MOST_SEARCHED = 1 << 20  # characters parsed in that search
+_QUOTED = r""""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"""
+_MULTILINE = r"""(?s:"{3}(?:\\.|[^\\])*?"{3,5}|'{3}.*?'{3,5})"""
+# Text and comments match too, so that the dots in them are passed over.
+_LONG_KEY = rf"""((?:\.[ \t]*(?:[\w-]+|{_QUOTED})[ \t]*){{{MAX_DEPTH}}})|{_MULTILINE}|{_QUOTED}|["'#].*"""
 
 
 def load(path: str | os.PathLike[str]) -> Config:
     path = Path(path)
     text = read_source(path, MAX_FILE_SIZE)
+    for match in re.finditer(_LONG_KEY, text):  # tomllib's time and memory grow with the square of a key's parts
+        if match[1]:
+            line = text.count("\n", 0, match.start()) + 1
+            raise InputError(f"{path}:{line}: {TOO_DEEP}")
     try:
         table = _parse_toml(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"{path}: {TOO_DEEP}") from None
+    except ValueError as error:
         raise _syntax_error(path, text, str(error)) from None
     with _located(path, text):
+        check_limits(table)
         return replace(Config.from_table(table, path.absolute().parent), source=path)
 
 
@@ -38,7 +51,7 @@ def verify(config: Config) -> None:
     with _located(config.source):
         for index, hook in enumerate(config.hooks):
             with under("hook", index, "use"):
-                if hook.use.endswith(".py") and not os.path.isfile(hook.use):
+                if is_hook_file(hook.use) and not os.path.isfile(hook.use):
                     raise InputError(f"there is no hook file {hook.use}")
         for index, kernel in enumerate(config.kernels):
             with under("kernel", index):
@@ -104,23 +117,39 @@ def _located(path: Path | None, text: str | None = None) -> Iterator[None]:
         if path is None:
             raise
         lines = (read_source(path, MAX_FILE_SIZE) if text is None else text).split("\n")
-        for length in range(len(error.keys), min(len(error.keys), 2) - 1, -1):
-            if number := _line_of(lines, error.keys[:length]):
-                raise InputError(f"{path}:{number}: {error}") from None
+        try:
+            number = _line_of(lines, error.keys)
+        except _TooLarge:
+            raise InputError(f"{path}: {error}") from None
+        if number:
+            raise InputError(f"{path}:{number}: {error}") from None
         raise InputError(error.cause) from None  # the entry came from a flag
+
+
+class _TooLarge(Exception):
+    """Finding the line would take too long."""
 
 
 def _line_of(lines: list[str], keys: Keys) -> int | None:
     """tomllib keeps no positions, so search for the shortest start of the file that has the key."""
+    whole, searched = _parse_toml("\n".join(lines)), 0
+    while not _holds(whole, keys):
+        if len(keys) <= 2:
+            return None
+        keys = keys[:-1]
 
     def has_key(line_count: int) -> bool:
+        nonlocal searched
         for end in range(line_count, line_count + _LONGEST_STATEMENT):
+            text = "\n".join(lines[:end])
+            searched += len(text)
+            if searched > _MOST_SEARCHED:
+                raise _TooLarge
             with suppress(ValueError):
-                return _holds(_parse_toml("\n".join(lines[:end])), keys)
-        return _holds(_parse_toml("\n".join(lines)), keys)
+                return _holds(_parse_toml(text), keys)
+        return True
 
-    number = bisect_left(range(len(lines) + 1), True, key=has_key)
-    return number if number <= len(lines) else None
+    return bisect_left(range(len(lines) + 1), True, key=has_key)
 
 
 def _holds(table: Any, keys: Keys) -> bool:

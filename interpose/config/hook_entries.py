@@ -41,12 +41,16 @@ class HookEntry:
         return {"use": self.use, **self.selectors.keywords(), "options": dict(self.options)}
 
 
+def is_hook_file(use: str) -> bool:
+    return use.lower().endswith(".py")
+
+
 def parse_use(value: object, folder: Path) -> str:
     text = parse_text(value)
     if text.lower() in BUILT_IN_HOOKS:
         return text.lower()
     path = parse_path(text, folder)
-    if text.endswith(".py"):
+    if is_hook_file(text):
         return str(path)
     if not re.fullmatch(r"[\w.-]+", text):
         raise InputError(f"{text!r} is not a .py file, an entry point's name or one of {', '.join(BUILT_IN_HOOKS)}")

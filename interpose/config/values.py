@@ -17,6 +17,9 @@ _SIZE = re.compile(r"([0-9]{1,20})(?:\.([0-9]{1,9}))? *(?:([kmgt])i?)?b?")
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *(ms|s|min)?")
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 _LONGEST_WAIT = 10**6
+MAX_DEPTH = 32
+_MAX_INTEGER_BITS = 1024
+TOO_DEEP = f"keys, tables and lists are nested past the limit of {MAX_DEPTH} levels"
 
 
 class WrongValue(InputError):
@@ -38,6 +41,17 @@ def under(*keys: str | int) -> Iterator[None]:
         raise WrongValue((*keys, *error.keys), error.cause) from None
     except InputError as error:
         raise WrongValue(keys, str(error)) from None
+
+
+def check_limits(value: object, keys: Keys = ()) -> None:
+    """Run first: Python can neither print nor copy what is past these limits."""
+    if len(keys) > MAX_DEPTH:
+        raise WrongValue(keys[:3], TOO_DEEP)
+    if isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS:
+        raise WrongValue(keys, f"the number is past the limit of {_MAX_INTEGER_BITS:,} bits")
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            check_limits(item, (*keys, key))
 
 
 def optional(table: Mapping[str, Any], key: str, parse: Callable[[Any], Value]) -> Value | None:
