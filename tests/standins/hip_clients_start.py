@@ -3,6 +3,7 @@
 import sys
 
 AFTER_IMPORT = {
+    "torch": "tests.standins.hipdev.device_module:register",
     "triton.backends.amd.compiler": "tests.standins.triton.compiler:patch_backend",
     "triton.backends.amd.driver": "tests.standins.triton.driver:patch",
     "triton.compiler.compiler": "tests.standins.triton.compiler:patch_cache_hits",
