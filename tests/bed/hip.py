@@ -84,7 +84,7 @@ def packets(log):
     """The application's dispatches, in the order of submission.
 
     Each has pid, device, kernel (the symbol), grid (in work-items), workgroup, lds (static and dynamic) and kernarg
-    (the whole segment in hex; its padding and unused hidden slots hold junk).
+    (the whole segment in hex, or 512 bytes if the kernel's descriptor has no size; padding and unused slots hold junk).
     """
     lines = Path(log).read_text().splitlines() if Path(log).exists() else []
     return [packet for packet in map(json.loads, lines) if not packet["kernel"].startswith("__amd_rocclr_")]

@@ -4,6 +4,18 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+enum { ASSUMED_KERNARG_SIZE = 512 };
+
+// The descriptors of rocBLAS's assembly kernels give no size. Only their metadata does, which the stand-in never reads.
+static size_t logged_kernarg_size(struct dispatch dispatch) {
+    uintptr_t start = (uintptr_t)dispatch.packet->kernarg_address;
+    struct region region;
+    if (dispatch.kernel->kernarg_size || !find_region(start, &region))
+        return dispatch.kernel->kernarg_size;
+    size_t rest = region.base + region.size - start;
+    return rest < ASSUMED_KERNARG_SIZE ? rest : ASSUMED_KERNARG_SIZE;
+}
+
 void log_dispatch(struct dispatch dispatch) {
     const hsa_kernel_dispatch_packet_t *packet = dispatch.packet;
     char *line;
@@ -15,7 +27,7 @@ void log_dispatch(struct dispatch dispatch) {
     fprintf(text, "\", \"grid\": [%u, %u, %u], \"workgroup\": [%u, %u, %u], \"lds\": %u, \"kernarg\": \"",
             packet->grid_size_x, packet->grid_size_y, packet->grid_size_z, packet->workgroup_size_x,
             packet->workgroup_size_y, packet->workgroup_size_z, packet->group_segment_size);
-    for (uint32_t i = 0; i < dispatch.kernel->kernarg_size; i++)
+    for (size_t i = 0, size = logged_kernarg_size(dispatch); i < size; i++)
         fprintf(text, "%02x", ((const uint8_t *)packet->kernarg_address)[i]);
     fputs("\"}\n", text);
     fclose(text);
