@@ -9,6 +9,7 @@ import getpass
 import platform
 import subprocess
 import tempfile
+import urllib.parse
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,25 +48,29 @@ class Tree:
         return (self.root / _SUBSTITUTES).read_text().splitlines()
 
 
-def unpack(name, pins, *, exclude=(), optional_imports=()):
-    """The Tree of these packages, without the files that match tar's patterns in `exclude`."""
+def unpack(name, pins, *, optional_imports=()):
+    """The Tree of these packages. For `optional_imports`, see symbol_versions.lower."""
 
     def fill(root):
         with tempfile.TemporaryDirectory(dir=root) as scratch:
-            substitutes = []
-            for pin in pins:
-                archive, version = _download(pin, Path(scratch))
-                if version != pin.version:
-                    substitutes.append(f"{pin.package} {version} in place of {pin.version}\n")
-                _extract(archive, root, ["./usr/share", *exclude])
-                archive.unlink()
+            archives = {pin: _download(pin, Path(scratch)) for pin in pins}
+            substitutes = [
+                f"{pin.package} {version} in place of {pin.version}\n"
+                for pin, archive in archives.items()
+                if (version := _version(archive)) != pin.version
+            ]
+            (root / _SUBSTITUTES).write_text("".join(substitutes))
+            with trial(Tree(root)):
+                for archive in archives.values():
+                    _extract(archive, root)
         for path in root.rglob("*"):
             if not path.is_symlink() and path.is_file() and (".so" in path.suffixes or path.parent.name == "bin"):
                 symbol_versions.lower(path, optional_imports)
-        (root / _SUBSTITUTES).write_text("".join(substitutes))
 
-    inputs = [pins, exclude, optional_imports, Path(symbol_versions.__file__)]
-    return Tree(cached(f"debian-{name}", inputs, fill))
+    tree = Tree(cached(f"debian-{name}", [pins, optional_imports, Path(symbol_versions.__file__)], fill))
+    for substitute in tree.substitutes:
+        warnings.warn(f"testing with {substitute}", stacklevel=1)
+    return tree
 
 
 @contextlib.contextmanager
@@ -78,20 +83,16 @@ def trial(*trees):
         if not substitutes:
             raise
         left_out(f"Debian now has {substitutes}, which cannot run here ({error})")
-    if substitutes:
-        warnings.warn(f"testing with {substitutes}", stacklevel=1)
 
 
 def _download(pin, scratch):
-    """The package's file and its version."""
     choices = [(pin.suite, f"{pin.package}={pin.version}"), (pin.suite, f"{pin.package}/{pin.suite}")]
     if pin.suite == "experimental":  # a package leaves experimental when sid catches up
         choices.append(("sid", f"{pin.package}/sid"))
     for suite, request in choices:
         result = _apt_get(suite, scratch, "download", request)
         if result.returncode == 0:
-            (archive,) = scratch.glob("*.deb")
-            return archive, check("dpkg-deb", "--field", archive, "Version").strip()
+            return next(scratch.glob(f"{pin.package}_*.deb"))
     left_out(f"Debian's {pin.suite} gave no version of {pin.package} ({result.stderr.strip()})")
 
 
@@ -123,7 +124,12 @@ def _mirror():
     return mirrors[0] if system["ID"] == "debian" and mirrors else missing("a Debian mirror among apt's sources")
 
 
-def _extract(archive, root, exclude):
+def _version(archive):
+    """apt-get names a file PACKAGE_VERSION_ARCHITECTURE.deb."""
+    return urllib.parse.unquote(archive.name.split("_")[1])
+
+
+def _extract(archive, root):
     with subprocess.Popen(["dpkg-deb", "--fsys-tarfile", archive], stdout=subprocess.PIPE) as contents:
-        check("tar", "-x", "-C", root, *(f"--exclude={pattern}" for pattern in exclude), stdin=contents.stdout)
+        check("tar", "-x", "-C", root, "--exclude=./usr/share", stdin=contents.stdout)
     assert contents.returncode == 0, f"dpkg-deb cannot read {archive.name}"
