@@ -1,0 +1,69 @@
+"""rocBLAS on HIP 7: assembly kernels that it loads from files, whose pointers are declared as plain numbers."""
+
+import numpy
+import pytest
+
+from tests.bed import product, rocm_clients
+from tests.clients.rocm_runs import EVERY_CHECK, assert_replay_submits, buffer_at, geometry, run
+
+ELEMENTS = 256 * 256
+FLOAT_MATRICES = [f"--dtype=Address{matrix}=float32" for matrix in "ABCD"]
+
+
+@pytest.fixture(scope="module")
+def sgemm():
+    return rocm_clients.sgemm()
+
+
+@pytest.fixture(scope="module")
+def bare(sgemm, tmp_path_factory):
+    return run(sgemm, tmp_path_factory.mktemp("bare"))
+
+
+def matrices(outcome):
+    """What the dump holds behind each of the kernel's pointers."""
+    (launch,), (dump,) = outcome.launches, outcome.dumps
+    values = {each["name"]: int.from_bytes(bytes.fromhex(each["hex"]), "little") for each in launch["args"]}
+    buffers = {name: buffer_at(product.manifest(dump), value) for name, value in values.items()}
+    return {name: numpy.fromfile(dump / buffer["before"], "float32") for name, buffer in buffers.items() if buffer}
+
+
+def test_the_trace_equals_the_packet_log(sgemm, bare, tmp_path):
+    outcome = run(sgemm, tmp_path, "--trace", "--quiet")
+    assert (outcome.stdout, outcome.stderr) == (bare.stdout, bare.stderr) == ("sgemm: done\n", "")
+    assert geometry(outcome.packets) == geometry(bare.packets)
+    outcome.assert_trace_equals_packets()
+    (launch,) = outcome.launches
+    assert launch["kernel"].startswith("Cijk_Ailk_Bljk_S")
+
+
+def test_a_dump_holds_the_matrices_and_replays_without_rocblas(sgemm, bare, tmp_path):
+    outcome = run(sgemm, tmp_path, "--dump", "Cijk_*")
+    assert outcome.stdout == bare.stdout
+    (dump,), (packet,) = outcome.dumps, outcome.packets
+    assert product.manifest(dump)["left_out"] == []
+    contents = {name: (values.size, set(values)) for name, values in matrices(outcome).items()}
+    ones, zeros = (ELEMENTS, {1}), (ELEMENTS, {0})
+    assert contents == {"AddressA": ones, "AddressB": ones, "AddressC": zeros, "AddressD": zeros}
+    assert_replay_submits(dump, packet, tmp_path / "replay.jsonl")
+
+
+def test_the_checks_report_nothing_about_a_correct_call(sgemm, bare, tmp_path):
+    outcome = run(sgemm, tmp_path, "--quiet", *EVERY_CHECK, *FLOAT_MATRICES)
+    assert (outcome.stdout, outcome.stderr) == (bare.stdout, bare.stderr)
+    assert geometry(outcome.packets) == geometry(bare.packets)
+
+
+def test_a_nan_in_an_input_is_in_the_dump_and_is_not_blamed_on_the_kernel(sgemm, tmp_path):
+    outcome = run(sgemm, tmp_path, "--dump", "Cijk_*", *EVERY_CHECK, *FLOAT_MATRICES, arguments=["nan"])
+    assert outcome.events("finding") == []
+    places = {name: numpy.flatnonzero(numpy.isnan(values)).tolist() for name, values in matrices(outcome).items()}
+    assert places == {"AddressA": [7], "AddressB": [], "AddressC": [], "AddressD": []}
+
+
+def test_a_freed_matrix_is_named(sgemm, bare, tmp_path):
+    outcome = run(sgemm, tmp_path, "--quiet", "--check", "pointers", arguments=["freed"])
+    assert outcome.stdout == bare.stdout
+    (message,) = (line for line in outcome.messages if line.startswith("interpose: pointers: "))
+    assert ": AddressA" in message
+    assert f"({4 * ELEMENTS:,} bytes), freed at " in message
