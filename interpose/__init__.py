@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from interpose.binaries import Binary as Binary
     from interpose.binaries import inspect as inspect
+    from interpose.datatypes.dtypes import numpy_dtype as numpy_dtype
     from interpose.dumps.dump import Dump as Dump
     from interpose.errors import Error as Error
     from interpose.errors import InputError as InputError
     from interpose.errors import Refused as Refused
     from interpose.errors import Unavailable as Unavailable
     from interpose.model.arguments import Argument as Argument
-    from interpose.model.hooks import Options as Options
+    from interpose.model.check import Check as Check
+    from interpose.model.check import Use as Use
     from interpose.model.hooks import on_allocate as on_allocate
     from interpose.model.hooks import on_exit as on_exit
     from interpose.model.hooks import on_free as on_free
@@ -28,18 +30,24 @@ if TYPE_CHECKING:
     from interpose.model.launch import Launch as Launch
     from interpose.model.memory import Allocation as Allocation
     from interpose.model.memory import Buffer as Buffer
+    from interpose.model.memory import Memory as Memory
+    from interpose.model.memory import hasher as hasher
+    from interpose.model.options import Options as Options
     from interpose.runs.opening import open as open
     from interpose.runs.run import Run as Run
 
 # Imported on first use, because this package also starts inside other people's processes.
 _NAMES_BY_MODULE = {
     "binaries": ("Binary", "inspect"),
+    "datatypes.dtypes": ("numpy_dtype",),
     "errors": ("Error", "InputError", "Refused", "Unavailable"),
     "model.arguments": ("Argument",),
-    "model.hooks": ("Options", "on_allocate", "on_exit", "on_free", "on_graph_launch", "on_launch", "on_load"),
+    "model.check": ("Check", "Use"),
+    "model.hooks": ("on_allocate", "on_exit", "on_free", "on_graph_launch", "on_launch", "on_load"),
     "model.kernel": ("Kernel",),
     "model.launch": ("AllocationCall", "GraphLaunch", "Launch"),
-    "model.memory": ("Allocation", "Buffer"),
+    "model.memory": ("Allocation", "Buffer", "Memory", "hasher"),
+    "model.options": ("Options",),
     "dumps.dump": ("Dump",),
     "runs.opening": ("open",),
     "runs.run": ("Run",),

@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from interpose.errors import InputError
@@ -35,12 +36,23 @@ def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-def write_private(path: Path, data: bytes | bytearray) -> None:
+def write_private(path: Path, data: bytes | Iterable[bytes | bytearray]) -> None:
     """Write a file that appears whole or not at all."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(partial, "wb", opener=private_opener) as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def file_inside(folder: Path, name: str) -> Path:
+    if not name.isprintable():
+        raise InputError(f"{folder} names a file {name!r}, which no dump holds")
+    path = Path(os.path.realpath(folder / name))
+    if not path.is_relative_to(os.path.realpath(folder)):
+        raise InputError(f"{name} leads outside the dump {folder}, so it is not read")
+    if not os.path.isfile(path):
+        raise InputError(f"the dump {folder} is incomplete: its file {name} is missing; copy the whole folder")
+    return path

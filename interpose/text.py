@@ -1,8 +1,10 @@
 """Text for people: names from binaries made harmless, and sizes made readable."""
 
+import math
 import re
 import sys
 from contextlib import suppress
+from typing import Any
 
 _NAME_LENGTH_IN_PATHS = 64
 
@@ -29,6 +31,12 @@ def byte_count(size: int) -> str:
 def counted(count: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith(("s", "ch")) else "s")
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def json_number(value: Any) -> Any:
+    """JSON has no NaN, infinity or complex numbers, so those go as text."""
+    plain = value.item() if hasattr(value, "item") else value
+    return plain if isinstance(plain, int) or (isinstance(plain, float) and math.isfinite(plain)) else str(plain)
 
 
 def say(message: str) -> None:

@@ -11,7 +11,7 @@ from interpose import binaries
 from interpose.agent.events import Resume
 from interpose.agent.process import Process
 from interpose.binaries import Binary, Image, KernelCode
-from interpose.binaries.names import split_tiling_key, without_mix_suffix
+from interpose.binaries.names import kernel_name
 from interpose.caching import cached_property
 from interpose.errors import Error, InputError
 from interpose.model.kernel import Kernel
@@ -53,31 +53,26 @@ class Code:
 
     def load(self, process: Process, upcall: Upcall) -> Resume | None:
         loaded = self._find(process, upcall.binary.contents)
-        if loaded.runtime != "hip":
-            return None
-        process.adapter("hip").note_load(upcall)
+        process.adapter(loaded.runtime).note_load(upcall)
 
         def explain(_address: int, _record: None) -> None:
             if upcall.status:
                 with suppress(Error):
                     self._image(process, loaded, upcall.device)
 
-        # Asked now: after a failed load, the question would erase the application's last error.
-        process.adapter("hip").target(upcall.device)
         return explain
 
     def unload(self, upcall: Upcall) -> None:
         self._loaded.pop(upcall.binary.contents.id, None)
 
     def lookup_failed(self, process: Process, upcall: Upcall) -> None:
-        """CANN has no kernel for a tiling key, or HIP is aborting and this binary may be why."""
+        """The runtime is aborting and this binary may be why, or it has no kernel for a tiling key."""
         native = upcall.binary.contents
-        if RUNTIMES[native.runtime] == "hip":
-            loaded = self._loaded.get(native.id) or Loaded(process, native)
-            with suppress(Error, OSError):
-                for target in process.adapter("hip").machine_targets():
-                    _warn_of_missing_target(process, loaded, target)
-            return
+        with suppress(Error, OSError):
+            if (targets := process.adapter(RUNTIMES[native.runtime]).machine_targets()) is not None:
+                for target in targets:
+                    _warn_of_missing_target(process, self._loaded.get(native.id) or Loaded(process, native), target)
+                return
         loaded = self._find(process, native)
         with suppress(Error):
             _by_key(process, loaded, self._image(process, loaded, upcall.device), upcall.call.contents.key)
@@ -119,7 +114,7 @@ class Code:
         target = adapter.target(device)
         if target not in loaded.images:
             binary = loaded.binary
-            if loaded.runtime == "hip" and target:
+            if target:
                 _warn_of_missing_target(process, loaded, target)
             image = adapter.choose_image(binary, target)
             # Searching the operator packages takes a while, and only hooks read tensors' names.
@@ -136,19 +131,16 @@ class Code:
 
 
 def kernel_of(image: Image, code: KernelCode, library: str | None) -> Kernel:
-    return Kernel(code.symbol, code.name, code.demangled, image.code_hash, library, None, image, code)
+    return Kernel(code.symbol, code.name, code.demangled, image.code_hash, library, None, image, code, code.tiling_key)
 
 
 def _warn_of_missing_target(process: Process, loaded: Loaded, target: str) -> None:
-    if not loaded.binary.select(target):
-        process.journal.warn(
-            f"{loaded.label} has code for {', '.join(loaded.binary.targets) or 'no device'}, but this device is "
-            f"{target}: build it with --offload-arch={target.partition(':')[0]}"
-        )
+    if problem := process.adapter(loaded.runtime).missing_code(loaded.binary, target):
+        process.journal.warn(f"{loaded.label} {problem}")
 
 
 def _unread(runtime: str, symbol: str, library: str | None, problem: str) -> Kernel:
-    name = split_tiling_key(without_mix_suffix(symbol))[0] if runtime == "cann" else symbol
+    name = kernel_name(runtime, symbol)
     return Kernel(symbol, name, binaries.demangle(name), None, library, problem)
 
 
@@ -166,7 +158,8 @@ def _by_key(process: Process, loaded: Loaded, image: Image, key: int) -> KernelC
     keys = sorted(kernel.tiling_key or 0 for kernel in image.kernels)
     shown = ", ".join(map(str, keys[:_KEYS_SHOWN])) + f" and {len(keys) - _KEYS_SHOWN} more" * (len(keys) > _KEYS_SHOWN)
     name = f" ({image.kernels[0].name})" if keys else ""
-    process.journal.warn(f"{loaded.label}{name} has no kernel for tiling key {key}; its keys are {shown or 'none'}")
+    message = f"{loaded.label}{name} has no kernel for tiling key {key}; its keys are {shown or 'none'}"
+    process.journal.warn(message, stops_launches=True)
     raise InputError("its binary has no such kernel")
 
 

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from functools import partial
-from pathlib import Path
 
-from interpose import binaries
-from interpose.agent.code import Code, kernel_of
+from interpose.agent.code import Code
 from interpose.agent.events import SYNC, Resume
 from interpose.agent.graphs import Graph, Graphs, Member
-from interpose.agent.kernel_state import Site, new_plan
-from interpose.agent.launch_entry import entrance
+from interpose.agent.kernel_state import new_plan
+from interpose.agent.kernels import Kernels
+from interpose.agent.launch_entry import launch_entry
 from interpose.agent.process import Process
-from interpose.binaries import Image
-from interpose.errors import InputError, Refused
 from interpose.model import record
-from interpose.model.kernel import Kernel
-from interpose.model.slots import WORD, Slot
-from interpose.runtimes.adapter import Replacement
+from interpose.model.slots import WORD
+from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Upcall
 
 _GRAPH_BYTES_WITHOUT_TRACE = 64 << 20
@@ -30,9 +25,7 @@ class Dispatcher:
         self._process = process
         self._code = code
         self.graphs = Graphs(process)
-        self._sites: dict[tuple[str | None, ...], Site] = {}
-        self._announced: dict[Site, dict[object, int]] = {}
-        self._replacements: dict[object, Image] = {}
+        self._kernels = Kernels(process)
         self._graph_bytes = 0
 
     def plan(self, upcall: Upcall, data: bytes) -> None:
@@ -45,33 +38,24 @@ class Dispatcher:
 
     def _plan_kernel(self, entry: Entry, upcall: Upcall, block: record.ArgumentBlock) -> Plan:
         kernel = self._code.kernel(self._process, entry, upcall)
-        site = self._site(entry.runtime, kernel, self._process.adapter(entry.runtime).target(upcall.device))
-        if site.plan is None:
-            plan = site.make_plan(entrance(self, site))
-            site.plan = site.plan or plan  # another thread's may already be counting launches
+        state = self._kernels.state_of(
+            entry.runtime, kernel, self._process.adapter(entry.runtime).target(upcall.device)
+        )
+        if state.plan is None:
+            is_exact = runtime_named(entry.runtime).conventions(entry.name).exact_metadata
+            plan = state.make_plan(launch_entry(state, self._kernels, self.graphs), is_exact)
+            state.plan = state.plan or plan  # another thread's may already be counting launches
             # Without a plan, the shim could not yet put the arguments together as it will from now on.
-            if entry.variety == Passing.HANDLE and (shift := site.plan.sync_slot_size):
+            if entry.variety == Passing.HANDLE and (shift := state.plan.sync_slot_size):
                 patches = tuple((slot + shift, data + shift) for slot, data in block.patches)
                 block = block._replace(data=bytes(WORD) + block.data, patches=patches)
-            elif site.parameters_size and (entry.runtime == "hip" or not block.data):
-                block = record.ArgumentBlock(bytes(site.parameters_size))
-            slots = site.slots(block, entry, lambda: upcall)
-            if entry.runtime == "hip" and site.parameters_size:
-                site.fixed_args = [slot for slot in slots if not slot.hidden]
-            self.announce_once(site, slots)
-        return site.plan
-
-    def _site(self, runtime: str, kernel: Kernel, target: str | None) -> Site:
-        key = (runtime, kernel.code_hash or kernel.library, kernel.symbol)
-        return self._sites.get(key) or self._sites.setdefault(key, Site(self._process, runtime, kernel, target))
-
-    def announce_once(self, site: Site, slots: tuple[Slot, ...], *, by_hook: bool = False) -> int:
-        """The number under which the run knows the kernel with these slots, which an appended pointer changes."""
-        numbers, shape = self._announced.setdefault(site, {}), tuple((slot.offset, slot.kind) for slot in slots)
-        if shape not in numbers:
-            numbers[shape] = next(self._process.ids) if numbers else site.id
-            site.announce(numbers[shape], slots, by_hook)
-        return numbers[shape]
+            elif state.parameters_size and (is_exact or not block.data):
+                block = record.ArgumentBlock(bytes(state.parameters_size))
+            slots = state.slots(block, entry, lambda: upcall)
+            if is_exact and state.parameters_size:
+                state.fixed_args = [slot for slot in slots if not slot.hidden]
+            self._kernels.announce_once(state, slots)
+        return state.plan
 
     def _plan_graph(self, graph: Graph, runtime: str) -> Plan:
         if graph.plan is None:
@@ -93,23 +77,3 @@ class Dispatcher:
         event = LiveGraphLaunch(self._process, members, address, data)
         event.run_hooks([SYNC] * self._process.config.sync + self._process.hooks["on_graph_launch"])
         return event.resume
-
-    def replacement_image(self, code: str | os.PathLike[str] | bytes, runtime: str, device: int) -> Image:
-        """A file is read again when it changes, so that a kernel can be rebuilt while the application runs."""
-        adapter = self._process.adapter(runtime)
-        target = adapter.target(device)
-        name = "the given code" if isinstance(code, bytes) else os.fspath(code)
-        try:
-            key = (code if isinstance(code, bytes) else (name, os.stat(name).st_mtime_ns), runtime, target)
-            if key not in self._replacements:
-                data, path = (code, None) if isinstance(code, bytes) else (Path(name).read_bytes(), name)
-                binary = binaries.parse(data, path)
-                if binary.runtime != runtime:
-                    raise InputError(f"it is {binary.runtime.upper()} code")
-                self._replacements[key] = adapter.choose_image(binary, target)
-        except (InputError, OSError) as error:
-            raise Refused(f"cannot swap in {name}: {error}") from None
-        return self._replacements[key]
-
-    def site_of_replacement(self, original: Site, replacement: Replacement) -> Site:
-        return self._site(original.runtime, kernel_of(replacement.image, replacement.code, None), original.target)

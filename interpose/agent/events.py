@@ -20,7 +20,7 @@ from interpose.model.launch import Event, Frame, StreamEvent
 from interpose.model.memory import Memory
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import CallFailed, Device, TimedOut
-from interpose.runtimes.shim import PER_THREAD_STREAM, Entry, Upcall
+from interpose.runtimes.shim import Entry, Upcall
 
 Resume = Callable[[int, None], None]
 _TIMED_OUT = -1
@@ -125,7 +125,7 @@ class LiveEvent(Event):
             raise Unavailable(str(self._waited))
         if self._waited:
             return
-        if self._status and stream == PER_THREAD_STREAM and self.runtime == "hip":
+        if self._status and self._adapter.is_per_thread(stream):
             # Only this thread can reach its stream, and before HIP 7 any call of ours would erase its last error.
             raise Unavailable("the call failed, and a wait for the per-thread stream would hide that error")
         queue = (device.number, stream)
@@ -166,7 +166,8 @@ class LiveEvent(Event):
 
     @property
     def memory(self) -> Memory:
-        return LiveMemory(self._process.shim, self._process.config.max_buffer, self._device, self._wait_to_reach)
+        limits = (self._process.config.max_buffer, self._adapter.block_size)
+        return LiveMemory(self._process.shim, *limits, self._device, self._wait_to_reach)
 
     @cached_property
     def stack(self) -> tuple[Frame, ...]:

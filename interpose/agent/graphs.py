@@ -5,28 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from interpose.agent.kernel_state import Site
+from interpose.agent.kernel_state import KernelState
 from interpose.agent.process import Process
 from interpose.agent.scratch import Lease, free
-from interpose.model import record
-from interpose.runtimes.adapter import Edits, KnownSizes
-from interpose.runtimes.shim import Call, GraphChange, Plan, Upcall
-
-if TYPE_CHECKING:
-    from interpose.agent.launch import LiveLaunch
+from interpose.model.tensors import Source
+from interpose.runtimes.adapter import Adapter
+from interpose.runtimes.editor import Edits
+from interpose.runtimes.shim import Call, Entry, GraphChange, Plan, Upcall
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
     """What is left of a captured launch."""
 
-    site: Site
+    state: KernelState
     data: bytes  # its record, as it was sent
     call: Call
     edits: Edits | None
-    sizes: KnownSizes
+    sources: list[Source]
     scratch: tuple[tuple[int, int], ...]
     leases: tuple[Lease, ...]
 
@@ -44,6 +42,13 @@ class Graph:
     @property
     def members(self) -> list[Member]:
         return _members(content for node, content in self.nodes.copy().items() if node not in self.disabled)
+
+
+class _OnDevice(NamedTuple):
+    """Where to ask about a graph."""
+
+    adapter: Adapter
+    number: int
 
 
 def _members(contents: Iterable[Member | Graph]) -> list[Member]:
@@ -65,29 +70,23 @@ class Graphs:
     def __getitem__(self, handle: int) -> Graph:
         return self._graphs.setdefault(handle, Graph(handle=handle))
 
-    def add(self, launch: LiveLaunch) -> None:
-        call = Call.from_buffer_copy(launch._call)
-        edits = launch._edits or (
-            Edits(launch._original, launch._original_slots) if launch._record.arguments.data else None
+    def add(self, member: Member, adapter: Adapter, entry: Entry, stream: int) -> None:
+        call = member.call
+        place = (
+            self._named_place(call) if adapter.names_its_node(entry) else self._captured_place(call, adapter, stream)
         )
-        task, task_stream = launch._adapter.latest_task()
-        launch._record = launch._record._replace(task=task, task_stream=task_stream)
-        state = (edits, launch._known_sizes, launch._scratch, launch._leases)
-        member = Member(launch._running_site, launch.as_sent(record.LAUNCHED), call, *state)
-        self._put(*self._place_of(launch, call), member)
+        self._put(*place, member)
         if member.leases:  # only now, or another thread could find it in no graph and free them
             self._leasing.add(member)
 
-    def _place_of(self, launch: LiveLaunch, call: Call) -> tuple[int, object]:
-        if launch.call.startswith("hipGraph"):
-            return self._named_place(call)
+    def _captured_place(self, call: Call, adapter: Adapter, stream: int) -> tuple[int, object]:
         if self._updates.get(call.graph):
             return self._updates[call.graph].pop(0)
-        if launch.runtime == "cann" and self[call.graph].may_be_gone:  # so this is a new one with its handle
+        if adapter.reset_destroys_graphs and self[call.graph].may_be_gone:  # so this is a new one with its handle
             self._destroy(call.graph)
-        place = (call.graph, call.node if launch.runtime == "hip" else object())
-        self._captures[launch.stream] = call.graph
-        self._open_groups.get(launch.stream, []).append(place)
+        place = (call.graph, adapter.captured_node(call))
+        self._captures[stream] = call.graph
+        self._open_groups.get(stream, []).append(place)
         return place
 
     def _named_place(self, call: Call) -> tuple[int, int]:
@@ -104,8 +103,10 @@ class Graphs:
             self._free_unused()
 
     def change(self, upcall: Upcall) -> None:
-        call, device = upcall.call.contents, upcall.device
-        match self._process.shim.entry_of(call).variety:
+        call = upcall.call.contents
+        entry = self._process.shim.entry_of(call)
+        device = _OnDevice(self._process.adapter(entry.runtime), upcall.device)
+        match entry.variety:
             case GraphChange.CLONE:
                 self._clone(call.source_graph, call.result, device)
             case GraphChange.INSTANTIATE:
@@ -131,7 +132,7 @@ class Graphs:
                 # Set again, a swapped-in kernel would be taken for the application's, and might lack its last argument.
                 member = self[self._owners[call.node]].nodes.get(call.node)
                 if isinstance(member, Member) and member.edits and member.edits.replacement:
-                    self._process.adapter("hip").show_function(call.node_params, member.call.function)
+                    device.adapter.show_function(call.node_params, member.call.function)
             case GraphChange.BEGIN_GROUP:
                 self._open_groups[call.stream] = []
             case GraphChange.END_GROUP:
@@ -156,10 +157,10 @@ class Graphs:
             self._process.shim.agent.forget_plans()
         return graph
 
-    def _nodes_in_order(self, handle: int, device: int) -> list[int]:
-        return self._process.adapter("hip").graph_nodes(handle, device) if self[handle].nodes else []
+    def _nodes_in_order(self, handle: int, device: _OnDevice) -> list[int]:
+        return device.adapter.graph_nodes(handle, device.number) if self[handle].nodes else []
 
-    def _snapshot(self, handle: int, device: int) -> Graph:
+    def _snapshot(self, handle: int, device: _OnDevice) -> Graph:
         """What a graph holds now, which its later changes leave alone."""
         source, snapshot = self[handle], Graph()
         for node in self._nodes_in_order(handle, device):
@@ -167,17 +168,17 @@ class Graphs:
                 snapshot.nodes[node] = self._snapshot(content.handle, device) if isinstance(content, Graph) else content
         return snapshot
 
-    def _clone(self, source: int, clone: int, device: int) -> None:
-        twins = self._process.adapter("hip").graph_nodes(clone, device)
+    def _clone(self, source: int, clone: int, device: _OnDevice) -> None:
+        twins = device.adapter.graph_nodes(clone, device.number)
         for node, twin in zip(self._nodes_in_order(source, device), twins, strict=False):
             if content := self[source].nodes.get(node):
                 self._put(
                     clone, twin, self._embed(content.handle, twin, device) if isinstance(content, Graph) else content
                 )
 
-    def _embed(self, child: int, node: int, device: int) -> Graph:
+    def _embed(self, child: int, node: int, device: _OnDevice) -> Graph:
         """A node has its own copy of a child graph, which the application can get and change."""
-        copy = self._process.adapter("hip").child_graph(node, device)
+        copy = device.adapter.child_graph(node, device.number)
         self._clone(child, copy, device)
         return self[copy]
 

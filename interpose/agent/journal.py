@@ -52,8 +52,8 @@ class Journal:
                 self._rank,
             )
 
-    def warn(self, message: str, kind: object = None, details: str = "") -> None:
-        """Once for each `kind`, which by default is the message."""
+    def warn(self, message: str, kind: object = None, details: str = "", *, stops_launches: bool = False) -> None:
+        """Once for each `kind`, by default the message. `stops_launches` marks a cause of a run without launches."""
         if (kind or message) in self._warned:
             return
         if len(self._warned) >= _MOST_WARNINGS:
@@ -61,7 +61,7 @@ class Journal:
             return
         self._warned.add(kind or message)
         say(message + details, self._rank)
-        self.append("warning", message=message)
+        self.append("warning", message=message, stops_launches=stops_launches)
 
     def failed(self, who: str, subject: str, error: BaseException) -> None:
         """A hook, or the agent itself, raised. Each place that raises is shown once."""

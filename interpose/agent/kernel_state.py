@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 from interpose.agent.events import SYNC
 from interpose.agent.loading import Hook
 from interpose.agent.process import Process
-from interpose.config.declarations import Knowledge
+from interpose.config.declarations import Declarations
 from interpose.model.kernel import Kernel
 from interpose.model.record import ArgumentBlock
-from interpose.model.selectors import spellings
-from interpose.model.slots import WORD, Slot, fit
-from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Upcall
+from interpose.model.slots import WORD, Slot
+from interpose.runtimes.runtime import runtime_named
+from interpose.runtimes.shim import NEVER_WANTED, Entry, Plan, Upcall
 
 if TYPE_CHECKING:
     from interpose.model.launch import Launch
@@ -66,15 +66,16 @@ class Selection:
         return NEVER_WANTED if ordinal >= self.end else self.first
 
 
-class Site:
+class KernelState:
     def __init__(self, process: Process, runtime: str, kernel: Kernel, target: str | None) -> None:
         self.process = process
         self.runtime = runtime
+        self._conventions = runtime_named(runtime).conventions
         self.kernel = kernel
         self.target = target
         self.id = next(process.ids)
-        names = spellings(kernel.symbol, kernel.name, kernel.demangled)
-        self.knowledge = Knowledge(process.config.kernels, names)
+        names = kernel.names
+        self.declarations = Declarations(process.config.kernels, names)
         hooks = process.launch_hooks
         self._matching = [index for index, hook in enumerate(hooks) if hook.accepts_kernel(names, kernel.code_hash)]
         active = [SYNC] * process.config.sync + [
@@ -88,10 +89,10 @@ class Site:
         self.args_by_shape: dict[object, Sequence[Slot]] = {}
         self._slots: dict[tuple[int, int], tuple[Slot, ...]] = {}
 
-    def make_plan(self, enter: Callable[[int, bytes], object]) -> Plan:
+    def make_plan(self, enter: Callable[[int, bytes], object], exact_metadata: bool) -> Plan:
         plan = new_plan(self.id, enter, self.next_wanted(0))
         code = self.kernel.code
-        if code and code.parameters is not None and (self.runtime == "hip" or code.has_parameter_table):
+        if code and code.parameters is not None and (exact_metadata or code.has_parameter_table):
             places = [number for parameter in code.parameters for number in (parameter.offset, parameter.size)]
             plan.parameters = (ctypes.c_uint32 * (len(places) + 1))(*places)
             plan.parameter_count = len(code.parameters)
@@ -108,25 +109,24 @@ class Site:
         return min((selection.next_wanted(ordinal) for selection in self.selections), default=NEVER_WANTED)
 
     def slots(self, block: ArgumentBlock, entry: Entry, upcall: Callable[[], Upcall]) -> tuple[Slot, ...]:
-        """On CANN these can differ from one launch to the next."""
+        """Without exact metadata, these can differ from one launch to the next."""
         end = min(block.parameters_end, len(block.data))
         if (key := (entry.variety, end)) not in self._slots:
             found = self.process.adapter(self.runtime).slots(self.kernel.code, block, entry, upcall())
-            slots = self.knowledge.refine(found, self.runtime, word_aligned=entry.variety == Passing.HANDLE)
-            while self.knowledge.problems:
-                problem = self.knowledge.problems.pop()
+            slots = self.declarations.apply(found, end, self._conventions(entry.name))
+            while self.declarations.problems:
+                problem = self.declarations.problems.pop()
                 if block.data:
                     self.process.journal.warn(f"[[kernel]] does not fit {self.kernel.label}: {problem}")
-            self._slots[key] = fit(slots, end) if any(slot.end > end for slot in slots) else slots
+            self._slots[key] = slots
         return self._slots[key]
 
     def announce(self, number: int, slots: tuple[Slot, ...], by_hook: bool) -> None:
-        kernel, layout, stored = self.kernel, self.knowledge.tiling_layout, None
+        kernel, layout, stored = self.kernel, self.declarations.tiling_layout, None
         try:
             stored = self.process.folder.store_code(kernel.image) if kernel.image else None
         except OSError as error:
             self.process.journal.storage_failed(error)
-        key = kernel.code.tiling_key if kernel.code else None
         self.process.journal.append(
             "kernel",
             id=number,
@@ -137,7 +137,7 @@ class Site:
             },
             code=stored,
             target=self.target,
-            tiling_key=None if key is None else f"{key:#x}",
+            tiling_key=None if kernel.tiling_key is None else f"{kernel.tiling_key:#x}",
             parameters=[slot.to_json() for slot in slots],
             tiling=layout and layout.to_json(),
             hooks=self._matching,

@@ -5,9 +5,11 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from interpose.agent.kernel_state import Site
+from interpose.agent.graphs import Graphs, Member
+from interpose.agent.kernel_state import KernelState
+from interpose.agent.kernels import Kernels
 from interpose.agent.reading import LaunchReader
 from interpose.agent.scratch import Lease
 from interpose.caching import cached_property
@@ -18,37 +20,43 @@ from interpose.model.kernel import Kernel
 from interpose.model.memory import Buffer
 from interpose.model.record import FLAGS_AT, WORK_ITEMS, Dimensions, read_grid
 from interpose.model.slots import Slot
-from interpose.runtimes.adapter import Context, Editor, Edits
-
-if TYPE_CHECKING:
-    from interpose.agent.dispatch import Dispatcher
+from interpose.runtimes.editor import Context, Editor, Edits
+from interpose.runtimes.runtime import runtime_named
+from interpose.runtimes.shim import Call
 
 _NOT_IN_RECORD = record.ARGUMENTS_ON_DEVICE | record.ARGUMENTS_UNKNOWN
 _ARGUMENTS_AT = record.LAUNCH.size
 _ARGUMENTS_END = _ARGUMENTS_AT + record.ARGUMENT_LIMIT
 
 
-class LiveLaunch(LaunchReader):
-    """entrance.py fills it in."""
+class Tables(NamedTuple):
+    kernels: Kernels
+    graphs: Graphs
 
-    _dispatcher: Dispatcher
+
+class LiveLaunch(LaunchReader):
+    """launch_entry.py fills it in."""
+
+    _tables: Tables
     _leases: tuple[Lease, ...] = ()
     _sent = False
 
     @property
-    def _running_site(self) -> Site:
+    def _running_kernel(self) -> KernelState:
         replacement = self._edits.replacement if self._edits else None
-        return self._site if replacement is None else self._dispatcher.site_of_replacement(self._site, replacement)
+        return (
+            self._state if replacement is None else self._tables.kernels.state_of_replacement(self._state, replacement)
+        )
 
     @property
     def kernel(self) -> Kernel:
-        return self._running_site.kernel if self._edits else self._site.kernel
+        return self._running_kernel.kernel if self._edits else self._state.kernel
 
     # Most hooks read little else than these three, so they spare decoding the whole record where they can.
     @property
     def grid(self) -> Dimensions:
         data = self._data
-        return self._record.grid if data[FLAGS_AT] & WORK_ITEMS else read_grid(data)
+        return self._record.geometry.grid if data[FLAGS_AT] & WORK_ITEMS else read_grid(data)
 
     @property
     def args(self) -> Arguments:
@@ -56,13 +64,13 @@ class LiveLaunch(LaunchReader):
             return self._arguments(hidden=False)
         arguments = Arguments()
         arguments._owner = self
-        arguments._slots = self._site.fixed_args or self._args_by_shape()
+        arguments._slots = self._state.fixed_args or self._args_by_shape()
         return arguments
 
     def _args_by_shape(self) -> Sequence[Slot]:
         if self._data[FLAGS_AT] & _NOT_IN_RECORD:
             return self._arguments(hidden=False)._slots
-        shape, known = record.shape(self._data), self._site.args_by_shape
+        shape, known = record.shape(self._data), self._state.args_by_shape
         if shape not in known:
             known[shape] = self._arguments(hidden=False)._slots
         return known[shape]
@@ -76,9 +84,9 @@ class LiveLaunch(LaunchReader):
 
     @cached_property
     def _editor(self) -> Editor:
-        facts = (self._site.kernel.code, self._original, self.captured, self._record.device_address)
+        facts = (self._state.kernel.code, self._original, self.captured, self._record.device_address)
         context = Context(*facts, self._upload, self._wait, lambda message: self._warn_once(message, message))
-        return self._adapter.editor(self._upcall, context)
+        return runtime_named(self.runtime).editor(self._adapter, self._upcall, context)
 
     def _editable(self) -> Edits:
         if self._returned or not self._address:
@@ -127,7 +135,7 @@ class LiveLaunch(LaunchReader):
 
     def swap(self, code: str | os.PathLike[str] | bytes) -> None:
         edits = self._editable()
-        replacement = self._editor.replace(self._dispatcher.replacement_image(code, self.runtime, self.device))
+        replacement = self._editor.replace(self._tables.kernels.replacement_image(code, self.runtime, self.device))
         self._edits = edits._replace(replacement=replacement)
 
     def skip(self) -> None:
@@ -158,7 +166,7 @@ class LiveLaunch(LaunchReader):
     def as_sent(self, kind: int) -> bytes:
         if self._edits is None:
             return record.encode(self._record, kind)
-        number = self._dispatcher.announce_once(self._running_site, self._edits.slots, by_hook=True)
+        number = self._tables.kernels.announce_once(self._running_kernel, self._edits.slots, by_hook=True)
         return record.encode(self._record._replace(kernel=number, arguments=self._edits.block), kind)
 
     def _before_resuming(self) -> None:
@@ -168,21 +176,25 @@ class LiveLaunch(LaunchReader):
             except Error as error:
                 self._failed(error)
 
-    @property
-    def _ran_instead(self) -> bool:
-        """Whether a launch on a capturing stream left no node. See find_captured_node in native/handlers/graphs.h."""
-        return self.runtime == "hip" and not (self._call.node or self._call.out)
+    def _add_to_graph(self) -> None:
+        call = Call.from_buffer_copy(self._call)
+        edits = self._edits or (Edits(self._original, self._original_slots) if self._record.arguments.data else None)
+        task, task_stream = self._adapter.latest_task()
+        self._record = self._record._replace(task=task, task_stream=task_stream)
+        memory = (self._sources, self._scratch, self._leases)
+        member = Member(self._running_kernel, self.as_sent(record.LAUNCHED), call, edits, *memory)
+        self._tables.graphs.add(member, self._adapter, self._entry, self.stream)
 
     def _after_hooks(self) -> None:
         try:
             self._finish_dump()
         finally:
-            if self.captured and self._status == 0 and self._ran_instead:
+            if self.captured and self._status == 0 and self._adapter.captured_node(self._call) is None:
                 message = f"this runtime cannot capture {self.call}: the kernel ran at once, and is not in the graph"
                 self._warn_once(message, self.call)
                 self._process.scratch.hold(self._leases, self.stream)
             elif self.captured and self._status == 0:
-                self._dispatcher.graphs.add(self)
+                self._add_to_graph()
             elif self._status != 0 or self._waited is True:
                 self._process.scratch.give_back(self._leases)
             else:

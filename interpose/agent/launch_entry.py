@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from interpose.agent.events import Resume
-from interpose.agent.kernel_state import Site
-from interpose.agent.launch import LiveLaunch
+from interpose.agent.graphs import Graphs
+from interpose.agent.kernel_state import KernelState
+from interpose.agent.kernels import Kernels
+from interpose.agent.launch import LiveLaunch, Tables
 from interpose.model.record import CAPTURED, FLAGS_AT
 
-if TYPE_CHECKING:
-    from interpose.agent.dispatch import Dispatcher
 
-
-def entrance(dispatcher: Dispatcher, site: Site) -> Callable[[int, bytes], Resume | None]:
+def launch_entry(state: KernelState, kernels: Kernels, graphs: Graphs) -> Callable[[int, bytes], Resume | None]:
     """What the shim calls with a launch of this kernel."""
-    process = site.process
-    takes_all = all(selection.takes_all for selection in site.selections)
-    hooks = [selection.hook for selection in site.selections]
+    process, tables = state.process, Tables(kernels, graphs)
+    takes_all = all(selection.takes_all for selection in state.selections)
+    hooks = [selection.hook for selection in state.selections]
     only_function = hooks[0].function if takes_all and len(hooks) == 1 else None
 
     def enter(address: int, data: bytes) -> Resume | None:
         # An __init__ would cost more than an empty hook, and Python finds set attributes sooner than defaults.
         launch = LiveLaunch()
-        launch._dispatcher = dispatcher
+        launch._tables = tables
         launch._process = process
-        launch._site = site
+        launch._state = state
         launch._address = address
         launch._data = data
         launch._edits = launch._dump = None
@@ -47,7 +45,7 @@ def entrance(dispatcher: Dispatcher, site: Site) -> Callable[[int, bytes], Resum
             elif takes_all and not captured:
                 launch.run_hooks(hooks)
             else:
-                _run_selected(site, launch, bool(captured))
+                _run_selected(state, launch, bool(captured))
             launch.send_edits()
         except BaseException as error:
             launch._hook = None
@@ -60,9 +58,9 @@ def entrance(dispatcher: Dispatcher, site: Site) -> Callable[[int, bytes], Resum
     return enter
 
 
-def _run_selected(site: Site, launch: LiveLaunch, captured: bool) -> None:
+def _run_selected(state: KernelState, launch: LiveLaunch, captured: bool) -> None:
     ordinal = launch._upcall.ordinal
-    for selection in site.captured_selections if captured else site.selections:
+    for selection in state.captured_selections if captured else state.selections:
         launch._hook = selection.hook
         try:
             wanted = selection.wants(launch, ordinal)
@@ -71,5 +69,5 @@ def _run_selected(site: Site, launch: LiveLaunch, captured: bool) -> None:
             continue
         if wanted:
             launch.run_hooks([selection.hook])
-    if site.plan and not captured:
-        site.plan.next_wanted = site.next_wanted(ordinal + 1)
+    if state.plan and not captured:
+        state.plan.next_wanted = state.next_wanted(ordinal + 1)

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from interpose.config import BUILT_IN_HOOKS, Config, HookEntry
 from interpose.config.hook_entries import CHECKS
 from interpose.errors import Error, InputError
-from interpose.model.hooks import Options, Registration, collecting
+from interpose.model.hooks import Registration, collecting
+from interpose.model.options import Options
 from interpose.model.selectors import Selectors
 from interpose.suggestions import suggestion
 

@@ -13,9 +13,12 @@ _WORDS_AT_ONCE = 1 << 16
 
 
 class LiveMemory(Memory):
-    def __init__(self, shim: Shim, window: int, device: Callable[[], Device], wait: Callable[[int, int], None]) -> None:
+    def __init__(
+        self, shim: Shim, window: int, block_size: int, device: Callable[[], Device], wait: Callable[[int, int], None]
+    ) -> None:
         self._shim = shim
         self.window = window
+        self.block_size = block_size
         self._device = device
         self._wait = wait
 

@@ -16,6 +16,7 @@ from interpose.config import Config
 from interpose.runs import job
 from interpose.runs.writer import ProcessFolder
 from interpose.runtimes.adapter import Adapter
+from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import Shim
 
 if TYPE_CHECKING:
@@ -61,12 +62,7 @@ class Process:
 
     def adapter(self, runtime: str) -> Adapter:
         if runtime not in self.adapters:
-            kind: type[Adapter]
-            if runtime == "hip":
-                from interpose.runtimes.hip.adapter import HipAdapter as kind
-            else:
-                from interpose.runtimes.cann.adapter import CannAdapter as kind
-            self.adapters.setdefault(runtime, kind(self.shim, self.config.wait_timeout))
+            self.adapters.setdefault(runtime, runtime_named(runtime).adapter(self.shim, self.config.wait_timeout))
         return self.adapters[runtime]
 
     @cached_property

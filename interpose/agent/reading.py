@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interpose.agent.buffers import Buffers
 from interpose.agent.events import LiveStreamEvent
-from interpose.agent.kernel_state import Site
+from interpose.agent.kernel_state import KernelState
 from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.expressions import Expression
-from interpose.model import record
+from interpose.files import make_private_folder, write_private
+from interpose.model import formatting, record
 from interpose.model.arguments import Arguments
-from interpose.model.kernel import Kernel
+from interpose.model.description import LaunchDescription, Tiling
+from interpose.model.kernel import Kernel, launch_file_name
 from interpose.model.launch import Launch
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.record import ArgumentBlock, Dimensions
-from interpose.model.slots import Slot, decode_tiling, host_tiling, tiling_slot
-from interpose.runtimes.adapter import Edits, KnownSizes
+from interpose.model.slots import Slot, labelled, tiling_slot
+from interpose.model.tensors import Source, Tensors
+from interpose.runtimes.editor import Edits
+from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import Call
+from interpose.text import file_name
 
 if TYPE_CHECKING:
-    from interpose.agent.buffers import Buffers
     from interpose.datatypes.declarations import Layout
     from interpose.dumps.dumper import PendingDump
 
@@ -35,27 +42,26 @@ _parsed = lru_cache(maxsize=256)(Expression)
 
 
 class LaunchReader(LiveStreamEvent, Launch):
-    _site: Site
+    _state: KernelState
     _edits: Edits | None
     _scratch: tuple[tuple[int, int], ...] = ()  # (address, size)
     _dump: PendingDump | None = None
     _dump_is_tentative = False
-    _evaluating: tuple[Expression, ...] = ()
 
     @property
     def _subject(self) -> str:
-        return f"launch #{self.index} of {self._site.kernel.label}"
+        return f"launch #{self.index} of {self._state.kernel.label}"
 
     @property
     def _identity(self) -> dict[str, Any]:
         return {"launch": self.index, "kernel": self.kernel.symbol}
 
     def _warn_once(self, message: str, kind: object) -> None:
-        self._process.journal.warn(f"{self._site.kernel.label}: {message}", (self._site.kernel.label, kind))
+        self._process.journal.warn(f"{self._state.kernel.label}: {message}", (self._state.kernel.label, kind))
 
     @property
     def kernel(self) -> Kernel:
-        return self._site.kernel
+        return self._state.kernel
 
     @property
     def target(self) -> str | None:
@@ -63,11 +69,11 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @property
     def grid(self) -> Dimensions:
-        return self._record.grid
+        return self._record.geometry.grid
 
     @property
     def work_items(self) -> Dimensions | None:
-        return self._record.grid_as_given if self._record.flags & record.WORK_ITEMS else None
+        return self._record.geometry.work_items
 
     @property
     def block(self) -> Dimensions:
@@ -101,7 +107,7 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @cached_property
     def _original_slots(self) -> tuple[Slot, ...]:
-        return self._site.slots(self._original, self._entry, lambda: self._upcall)
+        return self._state.slots(self._original, self._entry, lambda: self._upcall)
 
     @property
     def _slots(self) -> tuple[Slot, ...]:
@@ -128,44 +134,76 @@ class LaunchReader(LiveStreamEvent, Launch):
     def _assign(self, offset: int, raw: bytes) -> None:
         raise NotImplementedError
 
+    def _label(self, slot: Slot) -> str:
+        return next((label for label, each in labelled(self._slots) if each.offset == slot.offset), slot.kind)
+
+    @property
+    def _description(self) -> LaunchDescription:
+        """As hooks have left it. Nothing here waits for the device, so tiling data that lies there is missing."""
+        logged, (call, runtime, _, _) = self._record, self._entry
+        what = (
+            runtime_named(runtime).conventions(call),
+            self.kernel,
+            logged.geometry,
+            self.argument_block,
+            self._slots,
+        )
+        place = (logged.launch_index, logged.device, logged.stream, self.captured)
+        return LaunchDescription(runtime, call, *what, *place).with_tiling(self._state.declarations.tiling_layout)
+
     @cached_property
-    def _known_sizes(self) -> KnownSizes:
-        return self._adapter.sizes(self._site.kernel.code, self._upcall)
+    def _sources(self) -> list[Source]:
+        return self._adapter.tensor_sources(self._state.kernel.code, self._upcall)
 
-    def _finder(self) -> Buffers:
-        from interpose.agent.buffers import Buffers
-
-        return Buffers(self)
+    def _tensors(self, *sources: Source) -> Tensors:
+        return Tensors(self._description, sources, self._state.declarations, self._read_tiling, self._warn_once)
 
     def _buffers(self, slot: Slot) -> tuple[Buffer, ...]:
-        return self._finder().of(slot)
+        finder = Buffers(self.memory, self.scratch)
+        # The sources describe the arguments as the application passed them.
+        has_moved = self._edits and self._edits.appended and slot not in self._original_slots
+        return tuple(finder.of(slot, self._tensors(*() if has_moved else self._sources, finder.from_scratch)))
+
+    def evaluate(self, expression: Expression | str) -> int:
+        parsed = expression if isinstance(expression, Expression) else _parsed(expression)
+        return self._tensors(*self._sources).evaluate(parsed)
+
+    def line(self) -> str:
+        launch = self._description
+        with suppress(Unavailable):  # the tiling data lies on the device, and the launch is being captured
+            launch = launch._replace(tiling=self._read_tiling())
+        text = formatting.line(launch, lambda address: self.memory.find(address, freed=True))
+        return text + " [captured]" * launch.captured
 
     @property
     def tiling_key(self) -> int | None:
-        return self.kernel.code.tiling_key if self.kernel.code else None
+        return self.kernel.tiling_key
 
     @property
     def tiling_layout(self) -> Layout | None:
         slot = tiling_slot(self._slots, self.argument_block)
-        return self._site.knowledge.tiling_layout or (slot.layout if slot else None)
+        return self._state.declarations.tiling_layout or (slot.layout if slot else None)
+
+    def _read_tiling(self) -> Tiling | None:
+        launch, layout = self._description, self.tiling_layout
+        slot = tiling_slot(launch.slots, launch.arguments)
+        if slot is None:
+            if layout and launch.arguments.data:
+                self._warn_once(f"no argument is known to hold {layout.name}: add a signature to [[kernel]]", "tiling")
+            return None
+        if launch.tiling is None:
+            return launch.with_tiling(layout, self._tiling_on_device(slot, layout)).tiling
+        self._compare_tiling_size(len(launch.tiling.data), layout, 0 if slot.is_pointer is False else _TILING_SLACK)
+        return launch.tiling
 
     @property
     def tiling_data(self) -> bytes | None:
-        block, layout = self.argument_block, self.tiling_layout
-        slot = tiling_slot(self._slots, block)
-        if slot is None:
-            if layout and block.data:
-                self._warn_once(f"no argument is known to hold {layout.name}: add a signature to [[kernel]]", "tiling")
-            return None
-        data = host_tiling(slot, block)
-        if data is None:
-            return self._tiling_on_device(slot, layout)
-        self._compare_tiling_size(len(data), layout, 0 if slot.is_pointer is False else _TILING_SLACK)
-        return data
+        tiling = self._read_tiling()
+        return tiling.data if tiling else None
 
     def _tiling_on_device(self, slot: Slot, layout: Layout | None) -> bytes | None:
         address = int.from_bytes(self.argument_block.data[slot.offset : slot.end], "little")
-        allocation = self._finder().allocation_at(address, slot)
+        allocation = Buffers(self.memory, self.scratch).allocation_at(address, slot)
         if allocation is None:
             return None
         parameters = (self.kernel.code and self.kernel.code.parameters) or ()
@@ -181,8 +219,8 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @property
     def tiling(self) -> dict[str, Any] | tuple[int, ...] | None:
-        data = self.tiling_data
-        return None if data is None else _with_attributes(decode_tiling(data, self.tiling_layout))
+        tiling = self._read_tiling()
+        return _with_attributes(tiling.values) if tiling else None
 
     @property
     def _call(self) -> Call:
@@ -198,29 +236,25 @@ class LaunchReader(LiveStreamEvent, Launch):
     def scratch(self) -> Sequence[Buffer]:
         return [self._own_buffer(*place, "scratch") for place in self._scratch]
 
-    def _scratch_at(self, address: int) -> Allocation | None:
-        return next((each.allocation for each in self.scratch if 0 <= address - each.address < each.size), None)
-
     def _own_buffer(self, address: int, size: int, source: str) -> Buffer:
         return Buffer(self.memory, address, size, source, Allocation(0, address, size, "device", self.device))
 
-    def evaluate(self, expression: Expression | str) -> int:
-        from interpose.model.scope import scope
-
-        parsed = expression if isinstance(expression, Expression) else _parsed(expression)
-        if parsed in self._evaluating:
-            raise InputError(f"the expression {str(parsed)!r} depends on its own value")
-        self._evaluating += (parsed,)
-        try:
-            return parsed.evaluate(scope(self, self._site.knowledge.symbols, self._finder().shape))
-        finally:
-            self._evaluating = self._evaluating[:-1]
+    def save(self, folder: str, chunks: Iterable[bytes | bytearray]) -> Path:
+        place, name = self.folder / file_name(folder), launch_file_name(self.index, self.kernel)
+        make_private_folder(place)
+        # A graph's kernels keep their indexes each time it is launched.
+        paths = (place / (f"{name}.{turn}.bin" if turn > 1 else f"{name}.bin") for turn in count(1))
+        path = next(path for path in paths if not path.exists())
+        write_private(path, chunks)
+        return path
 
     def dump(self, *, only_if_reported: bool = False) -> Path | None:
         if self._dump is None:
             self._upcall  # noqa: B018 - it raises once the launch has expired
             try:
-                self._dump = self._process.dumper.begin(self, inputs=not self._returned, tentative=only_if_reported)
+                self._dump = self._process.dumper.begin(
+                    self, self._description, inputs=not self._returned, tentative=only_if_reported
+                )
             except OSError as error:
                 self._process.journal.storage_failed(error)
             self._dump_is_tentative = only_if_reported

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from interpose.agent.process import Process
 from interpose.config import verify
 from interpose.errors import Error
 from interpose.runs import job
+from interpose.runtimes.runtime import all_runtimes
 from interpose.runtimes.shim import Shim, Upcall
 
 
@@ -43,8 +44,7 @@ class Agent:
         forbid_exit()
         process = Process(shim, self._config, self._hooks, self._run, self._invocation)
         dispatcher = Dispatcher(process, code)
-        # Asked now, since the runtime may have shut down by the time that it matters.
-        soc = process.adapter("cann").target(0) if shim.function("rtGetSocVersion") else None
+        unused_code = [runtime.unused_code_finder(shim) for runtime in all_runtimes().values()]
 
         def guarded(task: str, function: Callable[[Upcall, Any], Any]) -> Callable[[int, bytes | None], Any]:
             def call(address: int, record: bytes | None) -> Any:
@@ -67,7 +67,7 @@ class Agent:
         agent.lookup_failed = guarded("a lookup", lambda upcall, _: code.lookup_failed(process, upcall))
         agent.graph_change = guarded("a change to a graph", lambda upcall, _: dispatcher.graphs.change(upcall))
         agent.reset = guarded("a reset", reset)
-        agent.exit = guarded("exit", lambda upcall, _: self._end(process, soc))
+        agent.exit = guarded("exit", lambda upcall, _: self._end(process, unused_code))
         for event in ("allocate", "free"):
             if hooks := process.hooks[f"on_{event}"]:
                 from interpose.agent import allocations
@@ -76,10 +76,10 @@ class Agent:
         agent.trace = self._config.trace
         process.make_folder()
 
-    def _end(self, process: Process, soc: str | None) -> None:
+    def _end(self, process: Process, unused_code: Iterable[Callable[[], Iterable[str]]]) -> None:
         from interpose.agent.at_exit import end
 
-        end(process, soc)
+        end(process, unused_code)
         self._lines.end_lines()
         if self._invocation is None and not self._config.quiet and not self._shim.agent.storage_failed:
             shown = self._run.relative_to(self._start) if self._run.is_relative_to(self._start) else self._run

@@ -11,6 +11,8 @@ from interpose.binaries.span import Span
 from interpose.binaries.targets import preference
 from interpose.caching import cached_property
 
+_SUFFIXES = {("hip", "elf"): "co", ("hip", "spirv"): "spv", ("hip", "bitcode"): "bc", ("cann", "elf"): "o"}
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -95,6 +97,11 @@ class Image:
     @property
     def format(self) -> str:
         return "elf"
+
+    @property
+    def suffix(self) -> str:
+        """The usual ending of a file that holds it."""
+        return _SUFFIXES[self.runtime, self.format]
 
     @property
     def variables(self) -> tuple[Variable, ...]:

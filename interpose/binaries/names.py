@@ -24,6 +24,11 @@ def split_tiling_key(symbol: str) -> tuple[str, int | None]:
 
 
 @lru_cache(maxsize=4096)
+def kernel_name(runtime: str, symbol: str) -> str:
+    """The symbol without what CANN's compiler appends to it."""
+    return split_tiling_key(without_mix_suffix(symbol))[0] if runtime == "cann" else symbol
+
+
 def demangle(symbol: str) -> str:
     """The C++ spelling of a symbol, or the symbol itself if it has none."""
     if not (symbol.startswith("_Z") and symbol.isascii() and symbol.isprintable()) or _explodes(symbol):

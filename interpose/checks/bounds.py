@@ -8,14 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import interpose
-from interpose.config.values import parse_size
-from interpose.model.check import Check, Use, call_site, described, uses
-from interpose.model.memory import Memory
+from interpose import Check, Memory, Use
 
 _PAGE = 4096
 _HUGE_PAGE = 2 << 20
 _LARGEST_GUARD = 1 << 30
-_ASCEND_BLOCK = 32
 _LARGEST_POINTER_TABLE = 4096
 _MAY_HOLD_POINTERS = (None, "uint64", "int64")
 # Small negative numbers in every floating-point type, and rare in real data.
@@ -40,10 +37,10 @@ class _Zone(NamedTuple):
     def restore(self, memory: Memory) -> None:
         memory.write(self.address, self.pattern)
 
-    def damage(self, memory: Memory, runtime: str) -> str | None:
+    def damage(self, memory: Memory) -> str | None:
         found, pattern = memory.read(self.address, self.allocation.guard), self.pattern
-        if self.is_after and runtime == "cann":  # Ascend kernels move whole blocks, and the runtime rounds sizes up
-            slack = -self.allocation.size % _ASCEND_BLOCK
+        if self.is_after:
+            slack = -self.allocation.size % memory.block_size
             found[:slack] = pattern[:slack]
         if found == pattern:
             return None
@@ -52,13 +49,13 @@ class _Zone(NamedTuple):
         changed = len(difference) - difference.count(0)
         side = "past the end of" if self.is_after else "before the start of"
         distance = f"{'at least ' * (reach == len(found))}{reach:,}"
-        return f"up to {distance} bytes {side} {described(self.allocation)}: {changed:,} changed"
+        return f"up to {distance} bytes {side} {self.allocation.label}: {changed:,} changed"
 
 
 class Bounds:
     def __init__(self, options: interpose.Options) -> None:
         options.allow("dump", "guard")
-        self._guard = parse_size(options["guard"]) if "guard" in options else None
+        self._guard = options.size("guard")
         if self._guard is not None and (self._guard % _PAGE or not 0 < self._guard <= _LARGEST_GUARD):
             raise interpose.InputError(f"option guard is a multiple of 4 KiB up to 1 GiB, not {options['guard']!r}")
         self._check = Check("bounds", options, self._examine)
@@ -76,7 +73,7 @@ class Bounds:
             if allocation.guard:
                 for zone in _zones(allocation):
                     zone.restore(call.memory)
-                self._sites[allocation.serial] = call_site(call)
+                self._sites[allocation.serial] = call.call_site
                 return
         if allocation.kind != "pinned":
             call.count(f"allocations that bounds could not guard ({call.call})")
@@ -84,7 +81,7 @@ class Bounds:
     def on_free(self, call: interpose.AllocationCall) -> None:
         if call.allocation and self._is_guarded(call.allocation):
             with suppress(interpose.Unavailable):
-                for _, text in self._damages(call.memory, call.runtime, call.allocation):
+                for _, text in self._damages(call.memory, call.allocation):
                     call.report(f"something unchecked wrote {text}")
             with self._repairing:
                 self._sites.pop(call.allocation.serial, None)
@@ -93,26 +90,26 @@ class Bounds:
         self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch
     ) -> Iterator[None]:
         users: dict[interpose.Allocation, list[Use]] = {}
-        for use in _with_pointer_tables(uses(launches)):
+        for use in _with_pointer_tables(Check.uses(launches)):
             users.setdefault(use.buffer.allocation, []).append(use)
         for allocation, using in users.items():
-            for is_after, text in self._damages(event.memory, event.runtime, allocation):
+            for is_after, text in self._damages(event.memory, allocation):
                 earlier = f"was damaged before this launch: a copy or an unchecked kernel wrote {text}"
                 self._check.report(event, using[:1], f"earlier {is_after}", earlier)
         yield
         for allocation, using in users.items() if event.status == 0 else ():
-            for is_after, text in self._damages(event.memory, event.runtime, allocation):
+            for is_after, text in self._damages(event.memory, allocation):
                 self._check.report(event, _likeliest(using, is_after), f"after {is_after}", f"was written {text}")
 
     def _is_guarded(self, allocation: interpose.Allocation) -> bool:
         return bool(allocation.guard) and allocation.serial in self._sites
 
-    def _damages(self, memory: Memory, runtime: str, allocation: interpose.Allocation) -> list[tuple[bool, str]]:
+    def _damages(self, memory: Memory, allocation: interpose.Allocation) -> list[tuple[bool, str]]:
         """Says what has changed, and repairs it, so that nobody else is blamed."""
         found = []
         for zone in _zones(allocation) if self._is_guarded(allocation) else ():
             with suppress(interpose.InputError):  # another thread has freed it
-                text = zone.damage(memory, runtime)
+                text = zone.damage(memory)
                 with self._repairing:
                     if text and (site := self._sites.get(allocation.serial)):
                         zone.restore(memory)

@@ -7,12 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import interpose
+from interpose import Check, Use
 from interpose.checks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Changes, Tally, can_be_nan
-from interpose.model.check import Check, Use, uses
-from interpose.model.memory import ALIGNMENT, CHUNK_SIZE, SMALLEST_POOL
-from interpose.model.slots import WORD
-from interpose.text import counted
 
+_WORD = 8
+_TENSOR_ALIGNMENT = 256
 _NO_TENSORS = ("workspace", "tiling")
 _CAUSES = {NAN: (NAN, UNWRITTEN), INF: (NAN, INF)}
 
@@ -42,10 +41,13 @@ class _Tensor:
     @property
     def has_no_neighbours(self) -> bool:
         buffer = self.buffer
-        return buffer.exact or buffer.size == buffer.allocation.size < SMALLEST_POOL
+        return buffer.exact or (buffer.size == buffer.allocation.size and not buffer.allocation.may_be_pool)
 
     def chunks(self) -> Iterator[tuple[int, bytearray]]:
-        return zip(range(0, self.buffer.window, CHUNK_SIZE), self.buffer.chunks(), strict=True)
+        offset = 0
+        for chunk in self.buffer.chunks():
+            yield offset, chunk
+            offset += len(chunk)
 
     def outcome(self) -> dict[str, Tally]:
         found = dict(self.changes.made)
@@ -55,7 +57,7 @@ class _Tensor:
         return found
 
     def describe(self, kind: str, tally: Tally) -> str:
-        elements, buffer = counted(tally.count, "element"), self.buffer
+        elements, buffer = f"{tally.count:,} element{'s' * (tally.count != 1)}", self.buffer
         what = {
             UNWRITTEN: f"has {elements} that nothing has ever written",
             UPDATED: f"has {elements} that the kernel updated although nothing had written them",
@@ -73,7 +75,7 @@ class Nan:
     def _examine(
         self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch
     ) -> Iterator[None]:
-        using = uses(launches)
+        using = Check.uses(launches)
         untyped = [use for use in using if use.buffer.dtype is None and use.slot.kind not in _NO_TENSORS]
         if untyped:
             event.count("buffers that nan left unchecked for lack of a --dtype", len(untyped))
@@ -152,8 +154,8 @@ class Nan:
 
 def _may_start_a_tensor(use: Use) -> bool:
     """In an undeclared struct, a small field with stale padding can pass for a pointer into the middle of one."""
-    is_guess = use.slot.size > WORD and use.slot.layout is None and not use.buffer.dtype
-    return not is_guess or use.buffer.address % ALIGNMENT == 0
+    is_guess = use.slot.size > _WORD and use.slot.layout is None and not use.buffer.dtype
+    return not is_guess or use.buffer.address % _TENSOR_ALIGNMENT == 0
 
 
 def _tensors(using: list[Use]) -> list[_Tensor]:

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy
-import xxhash
 from numpy.typing import NDArray
 
+from interpose import hasher, numpy_dtype
 from interpose.checks.unwritten import poison_at
-from interpose.datatypes import dtypes
 
 NAN, INF, UNWRITTEN, UPDATED = "NaN", "Inf", "unwritten", "updated"
 _COMPONENTS = {"complex64": "float32", "complex128": "float64"}
@@ -18,7 +17,7 @@ _QUIET_BITS = {"float16": 1 << 9, "bfloat16": 1 << 6, "float32": 1 << 22, "float
 
 
 def can_be_nan(dtype: str) -> bool:
-    return dtypes.is_float(_COMPONENTS.get(dtype, dtype))
+    return "float" in _COMPONENTS.get(dtype, dtype)
 
 
 @dataclass
@@ -45,14 +44,14 @@ class Changes:
     _kept: dict[int, bytes | bytearray] = field(default_factory=dict)  # only chunks with a NaN or Inf of their own
 
     def before(self, offset: int, chunk: bytes | bytearray) -> None:
-        self._hashes[offset] = xxhash.xxh3_64_intdigest(chunk)
+        self._hashes[offset] = hasher(chunk).intdigest()
         with numpy.errstate(all="ignore"):
             bad = ~numpy.isfinite(self._values(chunk))
         if bad.any() and (bad & (self._bits(chunk) != self._poison(offset, chunk))).any():
             self._kept[offset] = chunk
 
     def after(self, offset: int, chunk: bytes | bytearray) -> None:
-        self.written |= xxhash.xxh3_64_intdigest(chunk) != self._hashes[offset]
+        self.written |= hasher(chunk).intdigest() != self._hashes[offset]
         self._compare(offset, self._kept.pop(offset, None), chunk)
 
     def unchanged(self, offset: int, chunk: bytes | bytearray) -> None:
@@ -84,7 +83,7 @@ class Changes:
 
     def _add(self, tallies: dict[str, Tally], kind: str, offset: int, mask: NDArray[Any]) -> None:
         if count := int(numpy.count_nonzero(mask)):
-            size, element = dtypes.item_size(self._component), dtypes.item_size(self.dtype)
+            size, element = numpy_dtype(self._component).itemsize, numpy_dtype(self.dtype).itemsize
             edges = int(mask.argmax()), len(mask) - 1 - int(mask[::-1].argmax())
             first, last = ((offset + size * edge) // element for edge in edges)
             earlier = tallies.get(kind, Tally(0, first, last))
@@ -95,11 +94,11 @@ class Changes:
         return _COMPONENTS.get(self.dtype, self.dtype)
 
     def _values(self, chunk: bytes | bytearray) -> NDArray[Any]:
-        element = dtypes.numpy_dtype(self._component)
+        element = numpy_dtype(self._component)
         return numpy.frombuffer(chunk, element, len(chunk) // element.itemsize)
 
     def _bits(self, chunk: bytes | bytearray) -> NDArray[Any]:
-        return self._values(chunk).view(f"u{dtypes.item_size(self._component)}")
+        return self._values(chunk).view(f"u{numpy_dtype(self._component).itemsize}")
 
     def _poison(self, offset: int, chunk: bytes | bytearray) -> NDArray[Any]:
         return self._bits(poison_at(self.address + offset, len(chunk)))

@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import interpose
-from interpose.model.check import Check, call_site, described, named_arguments
-from interpose.model.memory import Memory
-from interpose.model.slots import WORD
+from interpose import Check, Memory
 
+_WORD = 8
 _MOST_REMEMBERED = 1 << 14
 _LIBC = ctypes.CDLL("libc.so.6")
 _PLAUSIBLE = range(1 << 16, 1 << 56)
@@ -42,7 +41,7 @@ class Pointers:
 
     def on_free(self, call: interpose.AllocationCall) -> None:
         if call.allocation:
-            self._frees[call.allocation.serial] = _Free(call_site(call), call.call.endswith("Async"))
+            self._frees[call.allocation.serial] = _Free(call.call_site, call.call.endswith("Async"))
             if len(self._frees) > _MOST_REMEMBERED:
                 self._frees.popitem(last=False)
 
@@ -69,7 +68,7 @@ class Pointers:
             if not is_remote or memory.has_peer_access(launch.device, allocation.device):
                 return None
             return "device", (
-                f"points into {described(allocation)} on device {allocation.device}, but the kernel runs on device "
+                f"points into {allocation.label} on device {allocation.device}, but the kernel runs on device "
                 f"{launch.device}, which has no peer access to it"
             )
         if memory.find(address - 1):  # the end of a range
@@ -79,7 +78,7 @@ class Pointers:
             free = self._frees.get(allocation.serial)
             if free and (free.to_a_pool or not memory.ask_runtime(address)):
                 offset = address - allocation.address
-                return "freed", f"points to offset {offset:,} of {described(allocation)}, freed at {free.site}"
+                return "freed", f"points to offset {offset:,} of {allocation.label}, freed at {free.site}"
         # With XNACK a GPU can page in any host memory.
         if candidate.is_argument and "xnack+" not in (launch.target or "") and (kind := self._host(memory, address)):
             return "host", f"is {address:#x}, in ordinary host memory ({kind})"
@@ -99,23 +98,23 @@ class Pointers:
 
 
 def _candidates(launch: interpose.Launch) -> Iterator[_Candidate]:
-    for name, argument in named_arguments(launch):
-        slot = argument.slot
+    for argument in launch.args:
+        name, slot = argument.label, argument.slot
         if (data := argument.host_data) is not None:
             yield from (_Candidate(f"{name}+{at}", word) for at, word in _words(data) if slot.kind != "tiling")
         elif slot.layout is not None and not slot.is_pointer:
             yield from _fields(name, argument.typed)
-        elif slot.size == WORD and slot.is_pointer is not False:
+        elif slot.size == _WORD and slot.is_pointer is not False:
             yield _Candidate(name, argument.value, is_argument=True)
         elif not slot.dtype:
-            start = -slot.offset % WORD
+            start = -slot.offset % _WORD
             for at, word in _words(argument.raw[start:]):
                 yield _Candidate(f"{name}+{start + at}", word, may_be_padding=True)
 
 
 def _words(data: bytes) -> Iterator[tuple[int, int]]:
-    words = struct.unpack_from(f"<{len(data) // WORD}Q", data)
-    return zip(range(0, len(data), WORD), words, strict=False)
+    words = struct.unpack_from(f"<{len(data) // _WORD}Q", data)
+    return zip(range(0, len(data), _WORD), words, strict=False)
 
 
 def _fields(name: str, value: Any) -> Iterator[_Candidate]:

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import interpose
 from interpose.checks.unwritten import poison_at
-from interpose.model.memory import CHUNK_SIZE
+
+_CHUNK_SIZE = 4 << 20
 
 
 @interpose.on_allocate
@@ -17,8 +18,8 @@ def poison(call: interpose.AllocationCall) -> Iterator[None]:
         call.count("mappings left without poison, since they may hold data")
         return
     try:
-        for address in range(allocation.address, allocation.end, CHUNK_SIZE):
-            call.memory.write(address, poison_at(address, min(CHUNK_SIZE, allocation.end - address)))
+        for address in range(allocation.address, allocation.end, _CHUNK_SIZE):
+            call.memory.write(address, poison_at(address, min(_CHUNK_SIZE, allocation.end - address)))
     except interpose.Unavailable as error:
         call.warn(f"poison could not fill an allocation: {error}")
         call.count("allocations left without poison")

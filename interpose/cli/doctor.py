@@ -19,12 +19,12 @@ from interpose.errors import InputError
 from interpose.launcher.environment import variables
 from interpose.launcher.installation import libpython, shim_path
 from interpose.runs.process import read_invocation
-from interpose.runtimes.library import HOW_TO_GET, candidates
+from interpose.runtimes.library import Installation, candidates
+from interpose.runtimes.runtime import all_runtimes
 from interpose.text import printable
 
 MISSING = 1
 _PROBE_SECONDS = 60
-_DEVICE_FILES = {"hip": "/dev/kfd", "cann": "/dev/davinci_manager"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
         "python": {"path": sys.executable, "version": platform.python_version()},
         "shim": _located(shim_path),
         "libpython": _located(libpython),
-        "runtimes": {runtime: _find_runtime(runtime) for runtime in HOW_TO_GET},
+        "runtimes": {name: _find_runtime(name, runtime.installation) for name, runtime in all_runtimes().items()},
     }
     installed = not (report["shim"]["problem"] or report["libpython"]["problem"])
     usable = [(runtime, found["library"]) for runtime, found in report["runtimes"].items() if not found["problem"]]
@@ -57,17 +57,17 @@ def _located(find: Callable[[], Path]) -> dict[str, str | None]:
         return {"path": None, "problem": str(error)}
 
 
-def _find_runtime(runtime: str) -> dict[str, Any]:
+def _find_runtime(runtime: str, installation: Installation) -> dict[str, Any]:
     found: dict[str, Any] = {"library": None, "version": None, "devices": [], "problem": None}
-    for name in candidates(runtime):
+    for name in candidates(installation):
         answer, _ = _probe(runtime, name, os.environ)
         if answer.get("problem", "").startswith(f"{name}: cannot open shared object file"):
             continue
         found.update({"library": name, **answer})
         if found["problem"] and not found["devices"]:
-            found["problem"] += _driver_advice(_DEVICE_FILES[runtime])
+            found["problem"] += _driver_advice(installation.device_file)
         return found
-    return {**found, "problem": f"not found; {HOW_TO_GET[runtime]}"}
+    return {**found, "problem": f"not found; {installation.how_to_get}"}
 
 
 def _driver_advice(device_file: str) -> str:

@@ -1,7 +1,6 @@
 """interpose export: turn a dump into a form that needs no interpose."""
 
 import argparse
-import importlib
 import json
 from pathlib import Path
 
@@ -27,14 +26,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from interpose.dumps.declared import informed
     from interpose.dumps.dump import Dump
+    from interpose.export import files
     from interpose.reports.unmatched import warn_if_no_entry_fits
 
     stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
     warn_if_no_entry_fits(entries, stored)
     dump = informed(stored, entries)
-    name = f"export_{arguments.format}"
-    export = getattr(importlib.import_module(f"interpose.analysis.{name}"), name)(dump)
-    paths = export.write(arguments.output)
+    export = files.make(dump, arguments.format)
+    paths = files.write(export, arguments.output)
     for warning in export.warnings:
         say(warning)
     if arguments.json:

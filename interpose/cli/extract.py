@@ -11,8 +11,6 @@ from interpose.binaries.survey import Survey
 from interpose.errors import InputError
 from interpose.text import file_name, printable
 
-_SUFFIXES = {("hip", "elf"): "co", ("hip", "spirv"): "spv", ("hip", "bitcode"): "bc", ("cann", "elf"): "o"}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file, a folder or a wheel")
@@ -29,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
     def extract(binary: Binary, image: Image) -> None:
         sign = "-" if image.target.endswith("-") else ""  # the sign of xnack-, which file_name would trim
         stem = f"{file_name(binary.path.name if binary.path else '')}.{file_name(image.target)}{sign}"
-        path = arguments.output / f"{stem}.{numbers[stem]}.{_SUFFIXES[image.runtime, image.format]}"
+        path = arguments.output / f"{stem}.{numbers[stem]}.{image.suffix}"
         numbers[stem] += 1
         _write(path, image.data)
         written.append({"path": str(path), "source": str(binary.path), "target": image.target, "format": image.format})

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from interpose.binaries import Binary, Image, KernelCode, Parameter, demangle
-from interpose.binaries.names import split_tiling_key, without_mix_suffix
+from interpose.binaries.names import kernel_name, without_mix_suffix
 from interpose.binaries.survey import Survey
 from interpose.text import byte_count, counted, printable, say
 
@@ -63,7 +63,7 @@ def _kernel_filter(globs: list[str]) -> KernelFilter:
 
     @cache
     def wanted(runtime: str, symbol: str) -> bool:
-        name = split_tiling_key(symbol)[0] if runtime == "cann" else symbol
+        name = kernel_name(runtime, symbol)
         return matches(globs, spellings(symbol, name, demangle(name)))
 
     return wanted

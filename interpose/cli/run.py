@@ -67,7 +67,7 @@ def _report(config: Config, folder: Path, invocation: str, command: list[str], s
     """Print what this invocation's processes recorded, and return the number of findings."""
     from interpose.reports import crash_text, summary, summary_text
     from interpose.reports.crash import crashes
-    from interpose.reports.no_launches import explain_silence
+    from interpose.reports.no_launches import explain_no_launch
     from interpose.runs.process import read_invocation
 
     processes = read_invocation(folder, invocation, config.kernels)
@@ -76,8 +76,7 @@ def _report(config: Config, folder: Path, invocation: str, command: list[str], s
     if not config.quiet:
         lines += summary_text.render(report, brief=True) if processes else []
         if not report["launches"] and not report["kernels"]:
-            warnings = report["warnings"]
-            lines += explain_silence(command[0], folder, runtime_called=bool(processes), warnings=warnings)
+            lines += explain_no_launch(command[0], folder, processes)
     lines += crash_text.render(crashes(processes, command=command, status=status))
     if lines:
         prefix = "" if job.rank() is None else f"[rank {job.rank()}] "

@@ -10,6 +10,7 @@ from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.model.selectors import parse_globs
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process, merged_launches, read_processes
+from interpose.runs.process_files import ProcessFiles
 from interpose.text import counted, say
 
 
@@ -50,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _text(processes: list[Process], launches: Iterable[StoredLaunch]) -> Iterator[str]:
     ranks = [process.rank for process in processes]
-    prefixes = {
+    prefixes: dict[ProcessFiles, str] = {
         process: f"[{process.label}] "
         if process.rank is None or ranks.count(process.rank) > 1
         else f"[rank {process.rank}] "

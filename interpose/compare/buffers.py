@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -13,18 +12,12 @@ from interpose.compare.relocation import Relocation
 from interpose.datatypes import dtypes
 from interpose.dumps.views import View
 from interpose.model.slots import WORD
-from interpose.text import counted, printable
+from interpose.text import counted, json_number, printable
 
 
 class Tolerance(NamedTuple):
     relative: float = 0.0
     absolute: float = 0.0
-
-
-def json_number(value: Any) -> Any:
-    """JSON has no NaN, infinity or complex numbers, so those go as text."""
-    plain = value.item() if isinstance(value, numpy.generic) else value
-    return plain if isinstance(plain, int) or (isinstance(plain, float) and math.isfinite(plain)) else str(plain)
 
 
 def number_text(value: Any) -> str:

@@ -10,13 +10,13 @@ from interpose.compare.buffers import compare_buffers, comparison_text
 from interpose.compare.relocation import Move, Relocation
 from interpose.config import KernelEntry
 from interpose.dumps.arguments import leaves, without_addresses
-from interpose.dumps.declared import informed, tiling_values
+from interpose.dumps.declared import informed
 from interpose.dumps.dump import Dump
 from interpose.dumps.folder import DumpFolder
-from interpose.dumps.manifest import Manifest
-from interpose.dumps.naming import slot_names
+from interpose.dumps.manifest_json import to_json
 from interpose.dumps.views import View, covering
-from interpose.model.slots import WORD, Slot
+from interpose.model.manifest import Manifest
+from interpose.model.slots import WORD, Slot, slot_names
 from interpose.text import counted, printable
 
 _LAUNCH_KEYS = (
@@ -120,30 +120,27 @@ def _typed(view: View, other: View) -> View:
 
 def _share_names(folder: DumpFolder, other: DumpFolder) -> DumpFolder:
     """Where only one dump was taken with a signature or a header, it serves both."""
-    manifest, theirs = folder.manifest, other.manifest
+    ours, theirs = folder.manifest.launch, other.manifest.launch
 
-    def knownness(slots: list[Slot]) -> tuple[int, str]:
+    def knownness(slots: tuple[Slot, ...]) -> tuple[int, str]:
         return sum(bool(slot.name) + bool(slot.dtype) + bool(slot.layout) for slot in slots), repr(slots)
 
-    if (
-        manifest.kernel != theirs.kernel
-        or manifest.argument_block.parameters_end != theirs.argument_block.parameters_end
-    ):
+    if (ours.kernel.symbol, ours.arguments.parameters_end) != (theirs.kernel.symbol, theirs.arguments.parameters_end):
         return folder
-    manifest = replace(manifest, parameters=max(manifest.parameters, theirs.parameters, key=knownness))
-    if manifest.tiling and theirs.tiling:
-        manifest.tiling = replace(manifest.tiling, layout=manifest.tiling.layout or theirs.tiling.layout)
-    return folder.with_manifest(manifest)
+    ours = ours._replace(slots=max(ours.slots, theirs.slots, key=knownness))
+    if ours.tiling and theirs.tiling:
+        ours = ours._replace(tiling=ours.tiling._replace(layout=ours.tiling.layout or theirs.tiling.layout))
+    return folder.with_manifest(replace(folder.manifest, launch=ours))
 
 
 def _values(manifest: Manifest) -> Iterator[tuple[str, Any]]:
-    stored = manifest.to_json()
+    stored = to_json(manifest)
     yield from ((key, stored[key]) for key in _LAUNCH_KEYS)
-    block = manifest.argument_block._replace(data=without_addresses(manifest))
-    followed = {pointer.offset for pointer in manifest.pointers if pointer.holder is None}
-    for slot, name in zip(manifest.parameters, slot_names(manifest.parameters), strict=True):
+    block = manifest.launch.arguments._replace(data=without_addresses(manifest))
+    followed = {pointer.offset for pointer in manifest.argument_pointers}
+    for slot, name in zip(manifest.launch.slots, slot_names(manifest.launch.slots), strict=True):
         raw = block.data[slot.offset : slot.end]
-        if manifest.tiling and slot.offset == manifest.tiling.slot:
+        if manifest.launch.tiling and slot.offset == manifest.launch.tiling.offset:
             continue
         if (inline := block.data_behind(slot.offset)) is not None:
             yield from _words(name, inline)
@@ -153,8 +150,8 @@ def _values(manifest: Manifest) -> Iterator[tuple[str, Any]]:
             yield from _words(name, raw)
         else:
             yield from leaves(name, slot.typed(raw))
-    if manifest.tiling:
-        yield from leaves("tiling", tiling_values(manifest))
+    if manifest.launch.tiling:
+        yield from leaves("tiling", manifest.launch.tiling.values)
 
 
 def _words(name: str, data: bytes) -> Iterator[tuple[str, str]]:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from interpose.errors import InputError
 from interpose.model import formatting
-from interpose.model.memory import SMALLEST_POOL
-from interpose.model.slots import WORD, Slot, decode_tiling, tiling_slot
+from interpose.model.description import LaunchDescription
+from interpose.model.slots import WORD, Slot, decode_tiling, labelled
 from interpose.runs.launch import StoredLaunch
 
 _USER_ADDRESSES = range(1 << 40, 1 << 48)
@@ -30,13 +30,14 @@ def compare(
     a: StoredLaunch, b: StoredLaunch, tilings: tuple[bytes | None, bytes | None] = (None, None)
 ) -> list[Difference]:
     """`tilings` is tiling data that lay on the device, where both runs recorded it."""
-    first, second = _settings(a), _settings(b)
+    one_launch, other_launch = a.describe(tilings[0]), b.describe(tilings[1])
+    first, second = _settings(a, one_launch), _settings(b, other_launch)
     differences = [
         Difference("launch", name, first[name], second[name]) for name in first if first[name] != second[name]
     ]
-    if a.block.data == b.block.data and tilings[0] == tilings[1]:
+    if one_launch.arguments.data == other_launch.arguments.data and tilings[0] == tilings[1]:
         return differences
-    ours, theirs = dict(_values(a, tilings[0])), dict(_values(b, tilings[1]))
+    ours, theirs = dict(_values(a, one_launch)), dict(_values(b, other_launch))
     for name in {**ours, **theirs}:
         one, other = ours.get(name), theirs.get(name)
         if one is None or other is None or not _same(a, one, b, other):
@@ -44,27 +45,24 @@ def compare(
     return differences
 
 
-def _settings(launch: StoredLaunch) -> dict[str, str]:
+def _settings(launch: StoredLaunch, described: LaunchDescription) -> dict[str, str]:
+    geometry = described.geometry
     return {
-        "grid": formatting.dimensions(launch.record.grid),
-        "block": formatting.dimensions(launch.record.block),
-        "shared_memory": str(launch.record.shared_memory),
+        "grid": formatting.dimensions(geometry.grid),
+        "block": formatting.dimensions(geometry.block),
+        "shared_memory": str(geometry.shared_memory),
         "tiling_key": str(launch.kernel.tiling_key),
         "status": "skipped" if launch.skipped else str(launch.status or 0),
     }
 
 
-def _values(launch: StoredLaunch, device_tiling: bytes | None) -> Iterator[tuple[str, _Value]]:
+def _values(launch: StoredLaunch, described: LaunchDescription) -> Iterator[tuple[str, _Value]]:
     """Each scalar, field and word by name. Where a struct is declared, its padding stays out."""
-    block = launch.block
-    tiling = tiling_slot(launch.slots, block)
-    for name, slot in formatting.labelled(launch.slots):
-        if slot == tiling and (data := launch.tiling or device_tiling) is not None:
-            try:
-                fields = decode_tiling(data, launch.kernel.tiling_layout or slot.layout)
-            except InputError:  # the declaration is larger than the data
-                fields = decode_tiling(data, None)
-            yield from _leaves("tiling", "tiling", fields if isinstance(fields, dict) else _tiling_words(launch, data))
+    block, tiling = described.arguments, described.tiling
+    for name, slot in labelled(described.slots):
+        if tiling and slot.offset == tiling.offset:
+            fields = tiling.values if tiling.layout else _tiling_words(launch, tiling.data)
+            yield from _leaves("tiling", "tiling", fields)
         elif (data := block.data_behind(slot.offset)) is not None:
             yield from _leaves("argument", name, data)
         elif not slot.hidden:
@@ -113,7 +111,7 @@ def _same(a: StoredLaunch, one: _Value, b: StoredLaunch, other: _Value) -> bool:
     first, second = a.locate(one.value), b.locate(other.value)
     if first and second:
         # Where a tensor lies within a pool is as accidental as its address.
-        pooled = min(first.size, second.size) >= SMALLEST_POOL
+        pooled = first.may_be_pool and second.may_be_pool
         return pooled or one.value - first.address == other.value - second.address
     # Host memory, device variables and long-freed allocations are not in the table.
     return one.is_pointer is not False and one.value in _USER_ADDRESSES and other.value in _USER_ADDRESSES

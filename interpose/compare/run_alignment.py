@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from interpose.reports.summary import launches_by_kernel
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
 
@@ -79,7 +78,7 @@ class _Side:
         self.dropped: Counter[str] = Counter()
         if process is None:
             return
-        for kernel, count in launches_by_kernel(process).items():
+        for kernel, count in process.launches_by_kernel().items():
             self._totals[kernel.name] += count
         if any(lane.lacks_start() for lane in process.lanes):
             self.dropped = self._totals - Counter(launch.kernel.name for launch in self._kept())

@@ -8,16 +8,14 @@ from typing import TYPE_CHECKING
 
 from interpose.caching import cached_property
 from interpose.config.kernel_entries import ArgumentEntry, KernelEntry
-from interpose.model.slots import WORD, Slot
+from interpose.model.description import Conventions
+from interpose.model.slots import WORD, Slot, fit
 
 if TYPE_CHECKING:
     from interpose.datatypes.declarations import Declared, Layout
 
-_TILING_NAMES = ("tiling", "tilingdata", "tilinggm", "gmtiling", "tilingptr")
-_STUB_ALIGNMENT = 4
 
-
-class Knowledge:
+class Declarations:
     """Where tables disagree, the earlier one wins. `problems` gathers what did not fit."""
 
     def __init__(self, entries: Iterable[KernelEntry], names: Sequence[str]) -> None:
@@ -25,42 +23,52 @@ class Knowledge:
         self.problems: list[str] = []
         self.symbols = {name: value for entry in reversed(self._entries) for name, value in entry.symbols.items()}
 
+    def __bool__(self) -> bool:
+        return bool(self._entries)
+
     @cached_property
     def tiling_layout(self) -> Layout | None:
         return next((entry.tiling_layout for entry in self._entries if entry.tiling_struct), None)
 
-    def argument(self, position: int, name: str | None, inner: str = "") -> ArgumentEntry:
+    def argument(self, position: int | None, name: str | None, inner: str = "") -> ArgumentEntry:
         """`inner` picks a pointer inside the argument: "+8" in a struct, "[2]" in a list."""
         merged = ArgumentEntry()
         for _, given in reversed(self._tables_for(position, name, inner)):
             merged = replace(merged, **{key: value for key, value in vars(given).items() if value is not None})
         return merged
 
-    def refine(self, slots: Sequence[Slot], runtime: str, *, word_aligned: bool = False) -> tuple[Slot, ...]:
-        """`word_aligned` is for CANN's argument handles, which give each parameter a slot of its own."""
-        if not self._entries:
-            return tuple(slots)
-        alignment = WORD if word_aligned else _STUB_ALIGNMENT if runtime == "cann" else 1
-        declared = next((entry.declared(alignment) for entry in self._entries if entry.signature is not None), None)
-        refined = list(slots if declared is None else self._with_signature(slots, declared, runtime))
+    def apply(self, slots: Sequence[Slot], end: int, conventions: Conventions) -> tuple[Slot, ...]:
+        """The slots with the user's names and types, as far as they lie within `end` bytes of parameters."""
+        refined = self._refine(slots, conventions) if self else tuple(slots)
+        return fit(refined, end) if any(slot.end > end for slot in refined) else refined
+
+    def _refine(self, slots: Sequence[Slot], conventions: Conventions) -> tuple[Slot, ...]:
+        signed = next((entry for entry in self._entries if entry.signature is not None), None)
+        declared = signed.declared(conventions.alignment) if signed else None
+        refined = list(slots if declared is None else self._with_signature(slots, declared, conventions))
         visible = [index for index, slot in enumerate(refined) if not slot.hidden]
         for position, index in enumerate(visible):
-            refined[index] = self._with_tiling_role(self._with_argument(refined[index], position), runtime)
+            refined[index] = self._with_tiling_role(self._with_argument(refined[index], position), conventions)
         return tuple(refined)
 
-    def _tables_for(self, position: int, name: str | None, inner: str = "") -> list[tuple[KernelEntry, ArgumentEntry]]:
-        keys: list[str | int] = [name or f"arg{position}", position]  # as reports print it
-        if inner:
-            keys = [f"{key}{inner}" for key in (*keys, f"arg{position}")]
+    def _tables_for(
+        self, position: int | None, name: str | None, inner: str = ""
+    ) -> list[tuple[KernelEntry, ArgumentEntry]]:
+        spellings = (name,) if position is None else (name, f"arg{position}", position)
+        # Findings print job+0[2] for what a dump calls job[2].
+        endings = (inner, f"+0{inner}") if inner.startswith("[") else (inner,)
+        keys = [f"{key}{ending}" if inner else key for key in spellings if key is not None for ending in endings]
         return [(entry, entry.args[key]) for entry in self._entries for key in keys if key in entry.args]
 
-    def _with_signature(self, slots: Sequence[Slot], declared: Sequence[Declared], runtime: str) -> Sequence[Slot]:
+    def _with_signature(
+        self, slots: Sequence[Slot], declared: Sequence[Declared], conventions: Conventions
+    ) -> Sequence[Slot]:
         visible = [slot for slot in slots if not slot.hidden]
         sizes, given = [slot.size for slot in visible], [parameter.size for parameter in declared]
         if sizes == given:
             described = dict(zip(visible, declared, strict=True))
             return [_described(slot, described[slot]) if slot in described else slot for slot in slots]
-        if runtime == "hip" and any(slot.kind != "word" for slot in visible):
+        if conventions.exact_metadata and any(slot.kind != "word" for slot in visible):
             self.problems.append(f"the signature gives parameters of {given} bytes, but the code object says {sizes}")
             return slots
         start = visible[0].offset if visible else max((slot.end for slot in slots), default=0)
@@ -89,10 +97,10 @@ class Knowledge:
             self.problems.append(f"{layout.name} has {layout.size} bytes, but argument {position} has {slot.size}")
         return slot
 
-    def _with_tiling_role(self, slot: Slot, runtime: str) -> Slot:
+    def _with_tiling_role(self, slot: Slot, conventions: Conventions) -> Slot:
         struct = self.tiling_layout.name.rpartition("::")[2] if self.tiling_layout else None
         has_its_type = struct in (slot.type_name or "").replace("::", " ").replace("*", " ").split()
-        has_its_name = runtime == "cann" and (slot.name or "").lower().replace("_", "") in _TILING_NAMES
+        has_its_name = (slot.name or "").lower().replace("_", "") in conventions.tiling_names
         return slot._replace(kind="tiling") if has_its_type or has_its_name else slot
 
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from interpose.config.values import parse_seconds, parse_size, parse_text
+from interpose.config.values import parse_seconds, parse_text
+from interpose.model.options import parse_size
 from interpose.model.selectors import parse_integer, parse_switch
 
 

@@ -13,7 +13,7 @@ from interpose.suggestions import suggestion
 Keys = tuple[str | int, ...]
 Value = TypeVar("Value")
 
-_SIZE = re.compile(r"([0-9]{1,20})(?:\.([0-9]{1,9}))? *(?:([kmgt])i?)?b?")
+
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *(ms|s|min)?")
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 _LONGEST_WAIT = 10**6
@@ -85,18 +85,6 @@ def parse_path(value: object, folder: Path) -> Path:
     if re.search(r"[\x00-\x1f]|^[A-Za-z]:/|^(?!/).*\\", text):
         raise InputError(f"{text!r} looks like a Windows path; write this machine's path, with forward slashes")
     return folder / os.path.expanduser(text)
-
-
-def parse_size(value: object) -> int:
-    """Bytes from 4096, "2G", "2 GiB" or "1.5gb". Every unit is a power of 1024."""
-    match = _SIZE.fullmatch(str(value).strip().lower().replace("_", "")) if isinstance(value, str | int) else None
-    if not match or (match[2] and not match[3]):
-        raise InputError(f'expected a size such as 4096, "64M" or "1.5 GiB", not {value!r}')
-    decimals = match[2] or ""
-    size: int = (int(match[1] + decimals) << 10 * " kmgt".index(match[3] or " ")) // 10 ** len(decimals)
-    if size >> 63:
-        raise InputError(f"the size {value!r} does not fit in 63 bits")
-    return size
 
 
 def parse_seconds(value: object) -> float:

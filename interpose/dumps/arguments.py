@@ -6,15 +6,17 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import Any
 
-from interpose.compare.buffers import json_number
-from interpose.dumps.manifest import Manifest
 from interpose.model import formatting
+from interpose.model.manifest import Manifest
 from interpose.model.memory import Allocation
+from interpose.text import json_number
 
 
 def locator(manifest: Manifest) -> formatting.Locate:
     numbered = {
-        Allocation(each.allocation_serial, each.allocation_address, each.allocation_size, "device", manifest.device)
+        Allocation(
+            each.allocation_serial, each.allocation_address, each.allocation_size, "device", manifest.launch.device
+        )
         for each in manifest.buffers
         if not each.variable
     }
@@ -29,10 +31,10 @@ def locator(manifest: Manifest) -> formatting.Locate:
 
 def without_addresses(manifest: Manifest) -> bytes:
     """The argument block with 1 for each pointer that was followed, and 0 in the words that the runtime fills."""
-    data = bytearray(manifest.argument_block.data)
-    filled = [offset for offset, _ in manifest.argument_block.patches]
-    filled += [slot.offset for slot in manifest.parameters if slot.kind in ("ffts", "overflow") and slot.size == 8]
-    words = {pointer.offset: 1 for pointer in manifest.pointers if pointer.holder is None} | dict.fromkeys(filled, 0)
+    data = bytearray(manifest.launch.arguments.data)
+    filled = [offset for offset, _ in manifest.launch.arguments.patches]
+    filled += [slot.offset for slot in manifest.launch.slots if slot.is_runtime_address]
+    words = {pointer.offset: 1 for pointer in manifest.argument_pointers} | dict.fromkeys(filled, 0)
     for offset, word in words.items():
         data[offset : offset + 8] = word.to_bytes(8, "little")
     return bytes(data)

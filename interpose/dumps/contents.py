@@ -11,7 +11,7 @@ from pathlib import Path
 
 import xxhash
 
-Read = Callable[[int, int], bytes | bytearray]
+from interpose.model.manifest import Read
 
 _CHUNK_SIZE = 1 << 20  # it stays in the processor's cache from the copy to the write
 # Looking into other processes' dumps costs a file look-up for each, so it is bounded.

@@ -9,23 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 from interpose.caching import cached_property
 from interpose.datatypes import dtypes
-from interpose.dumps import launcher_files
-from interpose.dumps.folder import DumpFolder, file_inside
-from interpose.dumps.manifest import MANIFEST, Manifest
+from interpose.dumps.folder import DumpFolder
+from interpose.dumps.manifest_json import MANIFEST, from_json, to_json
 from interpose.dumps.views import View, find_view, views
 from interpose.errors import InputError
+from interpose.files import file_inside
+from interpose.runtimes.runtime import Runtime, all_runtimes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
+def _launcher_files() -> dict[str, Runtime]:
+    return {runtime.launcher_file: runtime for runtime in all_runtimes().values() if runtime.launcher_file}
+
+
 def is_dump(path: Path) -> bool:
-    """Whether a folder is meant to be a dump, be it one of MindStudio's or an unfinished one."""
-    return any(os.path.lexists(_folder(path) / name) for name in (MANIFEST, launcher_files.CONFIG, "buffers"))
+    """Whether a folder is meant to be a dump, be it one of a vendor's tool or an unfinished one."""
+    return any(os.path.lexists(_folder(path) / name) for name in (MANIFEST, *_launcher_files(), "buffers"))
 
 
 def _folder(path: Path) -> Path:
-    return path.parent if path.name in (MANIFEST, launcher_files.CONFIG) and path.is_file() else path
+    return path.parent if path.name in (MANIFEST, *_launcher_files()) and path.is_file() else path
 
 
 def _open_folder(path: Path) -> DumpFolder:
@@ -39,15 +44,16 @@ def _open_folder(path: Path) -> DumpFolder:
         )
         hint = f"; name one of the dumps in it, such as {inside.parent}" if inside else ""
         raise InputError(f"{path} is not a dump: it has no {MANIFEST}{hint}")
-    ours = os.path.lexists(path / MANIFEST)
-    if not ours and (path / "buffers").exists():
+    if not os.path.lexists(path / MANIFEST) and (path / "buffers").exists():
         raise InputError(f"the dump {path} is incomplete: it has no {MANIFEST}, so its process died while writing it")
+    name = next(name for name in (MANIFEST, *_launcher_files()) if os.path.lexists(path / name))
     try:
-        if ours:
-            return DumpFolder(path, Manifest.from_json(json.loads(file_inside(path, MANIFEST).read_bytes())))
-        return DumpFolder(path, launcher_files.read_kernel_config(path), trusted=True)
+        if name == MANIFEST:
+            return DumpFolder(path, from_json(json.loads(file_inside(path, MANIFEST).read_bytes())))
+        foreign = _launcher_files()[name].read_launcher_file(path)
+        return DumpFolder(path, from_json(json.loads(json.dumps(to_json(foreign)))), trusted=True)  # for its checks
     except (ValueError, RecursionError) as error:
-        raise InputError(f"cannot read {path / (MANIFEST if ours else launcher_files.CONFIG)}: {error}") from None
+        raise InputError(f"cannot read {path / name}: {error}") from None
 
 
 class Dump:
@@ -62,7 +68,7 @@ class Dump:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        document: dict[str, Any] = json.loads(json.dumps(self._folder.manifest.to_json()))
+        document: dict[str, Any] = json.loads(json.dumps(to_json(self._folder.manifest)))
         return document
 
     @property
@@ -97,7 +103,7 @@ class Dump:
         return data
 
     def __repr__(self) -> str:
-        return f"<Dump of {self._folder.manifest.name!r} in {self.path}>"
+        return f"<Dump of {self._folder.manifest.launch.kernel.name!r} in {self.path}>"
 
 
 def folder_of(dump: Dump) -> DumpFolder:

@@ -11,30 +11,10 @@ from pathlib import Path
 import xxhash
 
 from interpose import binaries
-from interpose.dumps.manifest import Manifest, Region
 from interpose.errors import InputError
+from interpose.files import file_inside
+from interpose.model.manifest import Manifest, Region, only_image
 from interpose.model.memory import CHUNK_SIZE
-
-
-def file_inside(folder: Path, name: str) -> Path:
-    if not name.isprintable():
-        raise InputError(f"{folder} names a file {name!r}, which no dump holds")
-    path = Path(os.path.realpath(folder / name))
-    if not path.is_relative_to(os.path.realpath(folder)):
-        raise InputError(f"{name} leads outside the dump {folder}, so it is not read")
-    if not os.path.isfile(path):
-        raise InputError(f"the dump {folder} is incomplete: its file {name} is missing; copy the whole folder")
-    return path
-
-
-def only_image(code: bytes) -> binaries.Image:
-    try:
-        images = binaries.parse(code).images
-    except InputError as error:
-        raise InputError(f"cannot read the dump's code: {error}") from None
-    if len(images) != 1:
-        raise InputError(f"the dump's code holds {len(images)} images instead of one")
-    return images[0]
 
 
 class DumpFolder:

@@ -1,21 +1,11 @@
 """What reports call the parameters, pointers and buffers of a dump."""
 
 from collections import Counter
-from collections.abc import Sequence
 
-from interpose.dumps.manifest import Manifest
-from interpose.model.formatting import labelled
-from interpose.model.slots import Slot
+from interpose.model.manifest import Manifest
+from interpose.model.slots import slot_names
 
 _LONGEST_PATH = 100  # a linked list would otherwise give names as long as itself
-
-
-def slot_names(slots: Sequence[Slot]) -> list[str]:
-    """The names that traces print, with no two the same."""
-    names: dict[str, None] = {}
-    for name, slot in labelled(slots):
-        names[f"{name}@{slot.offset}@{len(names)}" if name in names else name] = None
-    return list(names)
 
 
 def pointer_names(manifest: Manifest) -> list[str]:
@@ -29,7 +19,7 @@ def buffer_names(manifest: Manifest) -> list[str]:
 
 
 def _names(manifest: Manifest) -> tuple[list[str], list[str]]:
-    slots = dict(zip((slot.offset for slot in manifest.parameters), slot_names(manifest.parameters), strict=True))
+    slots = dict(zip((slot.offset for slot in manifest.launch.slots), slot_names(manifest.launch.slots), strict=True))
     owners = {
         position: (region.variable, region.address)
         for position, region in enumerate(manifest.buffers)
@@ -45,7 +35,7 @@ def _names(manifest: Manifest) -> tuple[list[str], list[str]]:
             name = f"{owner}[{(manifest.buffers[pointer.holder].address + pointer.offset - start) // 8}]"
         elif pointer.slot not in slots or pointer.slot is None:
             name = slots.get(pointer.offset, f"arguments+{pointer.offset}")
-        elif pointer.offset >= manifest.argument_block.parameters_end:
+        elif pointer.offset >= manifest.launch.arguments.parameters_end:
             name = f"{slots[pointer.slot]}[{members[pointer.slot]}]"
             members[pointer.slot] += 1
         else:

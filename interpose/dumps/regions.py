@@ -1,4 +1,4 @@
-"""Works out which device memory a launch can reach, as stretches that do not overlap."""
+"""Works out which device memory a launch can reach, as ranges that do not overlap."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from interpose.datatypes.dtypes import ADDRESS_HOLDERS
 from interpose.dumps.likely_pointers import Found, is_padded_number, likely_pointers, words
-from interpose.dumps.manifest import Hex, Pointer, Region
 from interpose.model.launch import Launch
+from interpose.model.manifest import Hex, Pointer, Region
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.slots import WORD
 
@@ -18,7 +18,7 @@ MOST_POINTERS = 1 << 16
 _LARGEST_VARIABLE_OF_ADDRESSES = 4096
 
 
-class Stretch(NamedTuple):
+class Range(NamedTuple):
     start: int
     end: int
     allocation: Allocation
@@ -27,7 +27,7 @@ class Stretch(NamedTuple):
     may_hold_pointers: bool
 
 
-class Reach:
+class RegionFinder:
     """Grows in rounds: the arguments and variables, then what pointers in those buffers lead to, and so on."""
 
     def __init__(self, launch: Launch, pointers: list[Pointer], regions: list[Region]) -> None:
@@ -37,7 +37,7 @@ class Reach:
         self._regions = regions
         self._taken: list[tuple[int, int, int]] = []  # start, end and position in regions, sorted
         self._variables: list[Allocation] = []
-        self._wanted: list[Stretch] = []
+        self._wanted: list[Range] = []
         self._linked = 0
         self._entries: defaultdict[int, set[int]] = defaultdict(set)  # by region: where pointers lead
         self.worth_scanning: set[int] = set()
@@ -50,13 +50,13 @@ class Reach:
             if start < end and not self._variable_at(start):
                 own = buffer.allocation._replace(address=start, size=buffer.size)
                 self._variables.append(own)
-                self._add_region(Stretch(start, end, own, "variable", False, True), start, end).variable = name
+                self._add_region(Range(start, end, own, "variable", False, True), start, end).variable = name
 
     def add_arguments(self) -> None:
         block = self._launch.argument_block
         seen = {offset for offset, _ in block.patches}  # these hold junk until the runtime fills them in
         for argument in (*self._launch.args, *self._launch.hidden):
-            if argument.slot.kind == "ffts":
+            if argument.slot.is_runtime_address and not self._memory.find(argument.value):
                 seen.add(argument.offset)
                 continue
             is_guess = not (argument.slot.is_pointer or argument.slot.layout or argument.slot.dtype)
@@ -77,7 +77,7 @@ class Reach:
                 seen.add(offset)
                 self._want(None, offset, self._rest_of(allocation, address))
         # The end of a range, as in (first, last), points just past its allocation.
-        ends = {stretch.allocation.end: stretch.allocation for stretch in self._wanted}
+        ends = {each.allocation.end: each.allocation for each in self._wanted}
         for offset, word in words(block.data):
             if word in ends and offset not in seen:
                 slot = next((each.offset for each in self._launch.args if 0 <= offset - each.offset < each.size), None)
@@ -107,12 +107,12 @@ class Reach:
     def settle(self) -> None:
         """Make regions of whatever is wanted and not yet taken, and tell each new pointer its region."""
         wanted, self._wanted = self._wanted, []
-        for stretch in _merged(wanted):
-            for start, end in list(self._gaps(stretch.start, stretch.end)):
-                self._add_region(stretch, start, end)
-        for stretch in wanted:
-            if stretch.start == stretch.end and self._region_at(stretch.start) is None:
-                self._add_region(stretch, stretch.start, stretch.end)
+        for each in _merged(wanted):
+            for start, end in list(self._gaps(each.start, each.end)):
+                self._add_region(each, start, end)
+        for each in wanted:
+            if each.start == each.end and self._region_at(each.start) is None:
+                self._add_region(each, each.start, each.end)
         for pointer in self._pointers[self._linked :]:
             position = self._region_at(pointer.address)
             pointer.buffer = self._last_before(pointer.address) if position is None else position
@@ -136,7 +136,7 @@ class Reach:
             start = allocation.address
         truncated = not buffer.exact and end < allocation.end
         scan = buffer.dtype in (None, *ADDRESS_HOLDERS)
-        self._wanted.append(Stretch(start, end, allocation, buffer.size_source, truncated, scan))
+        self._wanted.append(Range(start, end, allocation, buffer.size_source, truncated, scan))
 
     def _gaps(self, start: int, end: int) -> Iterator[tuple[int, int]]:
         first = max(bisect_right(self._taken, (start,)) - 1, 0)
@@ -150,12 +150,12 @@ class Reach:
         if start < end:
             yield start, end
 
-    def _add_region(self, stretch: Stretch, start: int, end: int) -> Region:
-        allocation = stretch.allocation
-        region = Region(Hex(start), end - start, stretch.size_source, Hex(allocation.address), allocation.size)
+    def _add_region(self, wanted: Range, start: int, end: int) -> Region:
+        allocation = wanted.allocation
+        region = Region(Hex(start), end - start, wanted.size_source, Hex(allocation.address), allocation.size)
         region.allocation_serial = allocation.serial
-        region.truncated = stretch.truncated and end == stretch.end
-        if stretch.may_hold_pointers:
+        region.truncated = wanted.truncated and end == wanted.end
+        if wanted.may_hold_pointers:
             self.worth_scanning.add(len(self._regions))
         insort(self._taken, (start, end, len(self._regions)))
         self._regions.append(region)
@@ -172,18 +172,18 @@ class Reach:
         return position if region.address <= address < max(region.end, region.address + 1) else None
 
 
-def _merged(stretches: list[Stretch]) -> list[Stretch]:
+def _merged(ranges: list[Range]) -> list[Range]:
     """Join those that overlap. The result keeps the order in which they were first wanted."""
-    merged: list[tuple[int, Stretch]] = []
-    for order, stretch in sorted(enumerate(stretches), key=lambda entry: entry[1][:2]):
-        if not merged or stretch.start >= merged[-1][1].end:
-            merged.append((order, stretch))
+    merged: list[tuple[int, Range]] = []
+    for order, each in sorted(enumerate(ranges), key=lambda entry: entry[1][:2]):
+        if not merged or each.start >= merged[-1][1].end:
+            merged.append((order, each))
             continue
         first, last = merged[-1]
-        joined = max(last, stretch, key=lambda either: either.end)._replace(
+        joined = max(last, each, key=lambda either: either.end)._replace(
             start=last.start,
-            size_source=stretch.size_source if stretch.size_source == "allocation" else last.size_source,
-            may_hold_pointers=last.may_hold_pointers or stretch.may_hold_pointers,
+            size_source=each.size_source if each.size_source == "allocation" else last.size_source,
+            may_hold_pointers=last.may_hold_pointers or each.may_hold_pointers,
         )
         merged[-1] = min(first, order), joined
-    return [stretch for _, stretch in sorted(merged, key=lambda entry: entry[0])]
+    return [each for _, each in sorted(merged, key=lambda entry: entry[0])]

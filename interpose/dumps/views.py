@@ -7,10 +7,10 @@ from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
-from interpose.dumps.manifest import Manifest, Pointer
-from interpose.dumps.naming import buffer_names, pointer_names, slot_names
+from interpose.dumps.naming import buffer_names, pointer_names
 from interpose.errors import InputError
-from interpose.model.slots import Slot
+from interpose.model.manifest import Manifest, Pointer
+from interpose.model.slots import Slot, slot_names
 
 _MOST_LISTED = 12
 
@@ -43,9 +43,9 @@ def views(manifest: Manifest) -> list[View]:
 
 def find_slot(manifest: Manifest, key: int | str) -> Slot | None:
     """The parameter with this name or position."""
-    by_position = enumerate(slot for slot in manifest.parameters if not slot.hidden)
+    by_position = enumerate(slot for slot in manifest.launch.slots if not slot.hidden)
     slots = {form.format(position): slot for position, slot in by_position for form in ("{}", "arg{}", "args[{}]")}
-    slots.update(zip(slot_names(manifest.parameters), manifest.parameters, strict=True))
+    slots.update(zip(slot_names(manifest.launch.slots), manifest.launch.slots, strict=True))
     return slots.get(str(key))
 
 

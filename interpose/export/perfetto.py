@@ -7,9 +7,10 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from interpose.model.formatting import dimensions
+from interpose.model.formatting import arguments, dimensions
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
+from interpose.runs.process_files import ProcessFiles
 
 
 def lines(processes: Sequence[Process], launches: Iterable[StoredLaunch]) -> Iterator[str]:
@@ -21,7 +22,7 @@ def lines(processes: Sequence[Process], launches: Iterable[StoredLaunch]) -> Ite
 
 def _events(processes: Sequence[Process], launches: Iterable[StoredLaunch]) -> Iterator[dict[str, Any]]:
     # Real ids repeat between hosts, so processes and tracks are numbered here, from one sequence.
-    pids = {process: number for number, process in enumerate(processes, 1)}
+    pids: dict[ProcessFiles, int] = {process: number for number, process in enumerate(processes, 1)}
     tracks: dict[tuple[int, int, int, int], int] = {}
     for process, pid in pids.items():
         yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"{process.label} on {process.host}"}}
@@ -51,5 +52,7 @@ def _details(launch: StoredLaunch) -> dict[str, Any]:
     details = {"index": logged.launch_index, "call": launch.process.call_name(logged.call), "status": launch.status}
     if launch.is_graph:
         return {**details, "kernels": [member.line() for member in launch.members]}
-    geometry = {"grid": dimensions(logged.grid), "block": dimensions(logged.block)}
-    return {**details, **geometry, "shared_memory": logged.shared_memory, "arguments": dict(launch.arguments())}
+    described = launch.describe()
+    grid, block, shared_memory, _ = described.geometry
+    geometry = {"grid": dimensions(grid), "block": dimensions(block), "shared_memory": shared_memory}
+    return {**details, **geometry, "arguments": dict(arguments(described, launch.locate))}

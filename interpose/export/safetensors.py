@@ -11,7 +11,7 @@ from interpose.datatypes import dtypes
 from interpose.dumps.folder import DumpFolder
 from interpose.dumps.views import View, tensors
 from interpose.errors import InputError
-from interpose.export.files import Export
+from interpose.model.manifest import Export
 from interpose.text import printable
 
 _TYPES = {
@@ -61,7 +61,7 @@ def _file(dump: DumpFolder, views: list[View], moment: str) -> Iterator[bytes]:
         name = printable(view.name) + "_" * (view.name == "__metadata__")
         header[name] = {"dtype": _TYPES[dtype], "shape": view.shape_for(count), "data_offsets": [start, end]}
         extents.append((view.address, end - start))
-    header["__metadata__"] = {"kernel": printable(dump.manifest.kernel)}
+    header["__metadata__"] = {"kernel": printable(dump.manifest.launch.kernel.symbol)}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     yield struct.pack("<Q", len(text)) + text

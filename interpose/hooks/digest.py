@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import xxhash
-
 import interpose
-from interpose.model.formatting import labelled
 
 _MAY_HOLD_ADDRESSES = (None, "uint64", "int64", "uint8", "int8")
 _ANY_POINTER = b"\xff" * 8
@@ -50,7 +47,8 @@ def _give_up(launch: interpose.Launch, error: Exception) -> None:
 def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]]:
     """(name, kind of slot, buffer). Workspaces are scratch, and tiling is recorded whole."""
     found = []
-    for (name, slot), argument in zip(labelled([each.slot for each in launch.args]), launch.args, strict=True):
+    for argument in launch.args:
+        name, slot = argument.label, argument.slot
         buffers = () if slot.kind in ("workspace", "tiling") else argument.buffers
         found += [(f"{name}[{n}]" if buffers[1:] else name, slot.kind, buffer) for n, buffer in enumerate(buffers)]
     starts = [buffer.address for _, _, buffer in found]
@@ -65,7 +63,7 @@ def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]
 
 def _hashes(buffer: interpose.Buffer) -> list[str]:
     """The hash of the bytes and, if some are device addresses, which differ between runs, another without those."""
-    plain, masked = xxhash.xxh3_64(), xxhash.xxh3_64()
+    plain, masked = interpose.hasher(), interpose.hasher()
     for chunk in buffer.chunks():
         plain.update(chunk)
         for offset, _, _ in buffer.memory.pointers(chunk) if buffer.dtype in _MAY_HOLD_ADDRESSES else ():

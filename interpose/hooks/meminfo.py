@@ -1,21 +1,16 @@
 """Gives a kernel one more pointer, to a scratch buffer, and saves that buffer after the kernel."""
 
 from collections.abc import Iterator
-from itertools import count
 
 import interpose
-from interpose.expressions import Expression
-from interpose.files import make_private_folder, private_opener
-from interpose.model.formatting import launch_file_name
-from interpose.model.selectors import parse_integer
 
 
 class Meminfo:
     def __init__(self, options: interpose.Options) -> None:
         options.allow("size", "code", "offset", "fill")
-        self._size = Expression(options.get("size", 1 << 20))
+        self._size = options.expression("size", default=1 << 20)
         self._code = options.path("code")
-        self._offset = parse_integer(options["offset"]) if "offset" in options else None
+        self._offset = options.integer("offset")
         fill = options.path("fill")
         self._fill = fill.read_bytes() if fill else b""
         self._captured: dict[int, int] = {}  # a launch's index: its buffer's address
@@ -53,18 +48,7 @@ class Meminfo:
 
 def _save(launch: interpose.Launch, buffer: interpose.Buffer) -> None:
     launch.wait()
-    folder, name = launch.folder / "meminfo", launch_file_name(launch.index, launch.kernel)
-    make_private_folder(folder)
-    # A graph's kernels keep their indexes each time it is launched.
-    paths = (folder / (f"{name}.{turn}.bin" if turn > 1 else f"{name}.bin") for turn in count(1))
-    path = next(path for path in paths if not path.exists())
-    partial = path.with_name(f".{path.name}")
-    try:
-        with open(partial, "wb", opener=private_opener) as file:
-            file.writelines(buffer.chunks())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    launch.save("meminfo", buffer.chunks())
     launch.count("meminfo buffers saved")
 
 

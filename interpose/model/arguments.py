@@ -24,6 +24,8 @@ class Owner(Protocol):
 
     def _raw(self, slot: Slot) -> bytes: ...
 
+    def _label(self, slot: Slot) -> str: ...
+
     def _assign(self, offset: int, raw: bytes) -> None: ...
 
     def _buffers(self, slot: Slot) -> tuple[Buffer, ...]: ...
@@ -48,6 +50,11 @@ class Argument:
     @property
     def name(self) -> str | None:
         return self.slot.name
+
+    @property
+    def label(self) -> str:
+        """What reports call it: its name or, failing that, its position, as in arg2."""
+        return self._owner._label(self.slot)
 
     @property
     def raw(self) -> bytes:

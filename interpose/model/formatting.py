@@ -3,60 +3,37 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from interpose.errors import InputError
-from interpose.model.record import ArgumentBlock, Dimensions
-from interpose.model.selectors import spellings
-from interpose.model.slots import WORD, Slot, decode_tiling, host_tiling, tiling_slot
-from interpose.text import file_name, printable
+from interpose.model.description import LaunchDescription
+from interpose.model.slots import WORD, Slot, labelled
+from interpose.text import printable
 
 if TYPE_CHECKING:
-    from interpose.datatypes.declarations import Layout
-    from interpose.model.kernel import Kernel
     from interpose.model.memory import Allocation
 
 Locate = Callable[[int], "Allocation | None"]
 _ITEMS_SHOWN = 16
-_LONGEST_NAME = 120
 _LOWEST_ADDRESS = 1 << 24  # untyped values below this read best in decimal, and no allocation lies there
 
 
-def short_name(symbol: str, name: str, demangled: str | None) -> str:
-    """The name as its author wrote it, without the parameter list. It selects the kernel when used as a glob."""
-    if not demangled or demangled in (symbol, name):
-        return name
-    written = [spelling for spelling in spellings(symbol, name, demangled) if spelling not in (symbol, name)]
-    without_parameters = [spelling for spelling in written if not spelling.endswith((")", "]"))] or written
-    templates = [spelling for spelling in without_parameters if spelling.endswith(">")]
-    readable = [spelling for spelling in templates if len(spelling) <= _LONGEST_NAME]
-    return min(readable or without_parameters, key=len)
+def line(launch: LaunchDescription, locate: Locate) -> str:
+    return " ".join([heading(launch), *(f"{name}={value}" for name, value in arguments(launch, locate))])
 
 
-def launch_file_name(index: int, kernel: Kernel) -> str:
-    return f"{index}-{file_name(kernel.label)}"
-
-
-def heading(
-    index: int,
-    name: str,
-    runtime: str,
-    grid: Dimensions,
-    block: Dimensions,
-    shared_memory: int,
-    stream: int,
-    tiling_key: int | None,
-) -> str:
-    words = [f"#{index}", printable(name)]
-    if tiling_key is not None:
-        words.append(f"key={tiling_key}")
-    is_flat = runtime == "cann" and {*grid[1:], *block} == {1}  # only SIMT launches have more
+def heading(launch: LaunchDescription) -> str:
+    grid, block, shared_memory, _ = launch.geometry
+    words = [f"#{launch.launch_index}", printable(launch.kernel.label)]
+    if launch.kernel.tiling_key is not None:
+        words.append(f"key={launch.kernel.tiling_key}")
+    is_flat = launch.conventions.counts_blocks and {*grid[1:], *block} == {1}
     words.append(f"blocks={grid[0]}" if is_flat else f"grid={dimensions(grid)} block={dimensions(block)}")
     if shared_memory:
         words.append(f"shared={shared_memory}")
-    if stream:
-        words.append(f"stream={stream:#x}")
+    if launch.stream:
+        words.append(f"stream={launch.stream:#x}")
     return " ".join(words)
 
 
@@ -64,31 +41,14 @@ def dimensions(sizes: Sequence[int]) -> str:
     return "x".join(map(str, sizes))
 
 
-def labelled(slots: Sequence[Slot]) -> Iterator[tuple[str, Slot]]:
-    """Each slot with its name or, failing that, its position in `launch.args`."""
-    position = 0
-    for slot in slots:
-        if slot.hidden:
-            yield printable(slot.name or (f"hidden@{slot.offset}" if slot.kind == "word" else slot.kind)), slot
-        else:
-            yield printable(slot.name or f"arg{position}"), slot
-            position += 1
-
-
-def arguments(
-    slots: Sequence[Slot],
-    block: ArgumentBlock,
-    locate: Locate,
-    tiling_layout: Layout | None = None,
-    device_tiling: bytes | None = None,
-) -> list[tuple[str, str]]:
+def arguments(launch: LaunchDescription, locate: Locate) -> list[tuple[str, str]]:
     """(name, value) of each argument. Hidden slots that hold nothing are left out."""
-    tiling = tiling_slot(slots, block)
+    block, tiling = launch.arguments, launch.tiling
     pairs = []
-    for name, slot in labelled(slots):
-        raw = block.data[slot.offset : slot.end]
-        if slot == tiling and (data := host_tiling(slot, block) or device_tiling) is not None:
-            pairs.append((printable(slot.name or "tiling"), _tiling(data, tiling_layout or slot.layout, locate)))
+    for name, slot in labelled(launch.slots):
+        raw = launch.raw(slot)
+        if tiling and slot.offset == tiling.offset:
+            pairs.append((printable(slot.name or "tiling"), _value(tiling.values, locate)))
         elif block.patches and (data := block.data_behind(slot.offset)) is not None:
             pairs.append((name, "host" + _words(data, locate)))
         elif not slot.hidden or any(raw):
@@ -113,13 +73,6 @@ def _argument(slot: Slot, raw: bytes, locate: Locate) -> str:
             return _words(raw, locate)
         return _value(float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed, locate)
     return _word(int.from_bytes(raw, "little"), locate) if len(raw) <= WORD else _words(raw, locate)
-
-
-def _tiling(data: bytes, layout: Layout | None, locate: Locate) -> str:
-    try:
-        return _value(decode_tiling(data, layout), locate)
-    except InputError:  # the declaration is larger than the data
-        return _value(decode_tiling(data, None), locate)
 
 
 def _value(value: Any, locate: Locate) -> str:

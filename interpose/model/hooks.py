@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, overload
 
 from interpose.errors import InputError
@@ -19,35 +18,6 @@ class Registration(NamedTuple):
     event: str
     function: Callable[..., Any]
     selectors: Selectors
-
-
-class Options(dict[str, Any]):
-    """What a hook's `setup` receives: the `options` table of its entry in the configuration."""
-
-    def __init__(self, values: Mapping[str, Any], folder: Path) -> None:
-        super().__init__(values)
-        self._folder = folder
-
-    def path(self, key: str) -> Path | None:
-        """An option that names an existing file, relative to the configuration file."""
-        if key not in self:
-            return None
-        path = self._folder / Path(str(self[key])).expanduser()
-        if not path.is_file():
-            raise InputError(f"option {key}: there is no file {path}")
-        return path
-
-    def switch(self, key: str, *, default: bool) -> bool:
-        """An option that is true or false."""
-        value = self.get(key, default)
-        if not isinstance(value, bool):
-            raise InputError(f"option {key} is true or false, not {value!r}")
-        return value
-
-    def allow(self, *keys: str) -> None:
-        """Refuse any other option, so that a misspelt one does not go unnoticed."""
-        for key in self.keys() - keys:
-            raise InputError(f"unknown option {key!r}: this hook takes {', '.join(keys) or 'none'}")
 
 
 _collectors: list[list[Registration]] = []

@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from interpose.caching import cached_property
-from interpose.model.formatting import short_name
+from interpose.model.selectors import spellings
+from interpose.text import file_name
 
 if TYPE_CHECKING:
     from interpose.binaries import Image, KernelCode
+
+_LONGEST_NAME = 120
 
 
 @dataclass(frozen=True)
@@ -28,8 +31,29 @@ class Kernel:
     problem: str | None = None
     image: Image | None = field(default=None, repr=False, compare=False)
     code: KernelCode | None = field(default=None, repr=False, compare=False)
+    tiling_key: int | None = field(default=None, repr=False)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Every name that selects it."""
+        return spellings(self.symbol, self.name, self.demangled)
 
     @cached_property
     def label(self) -> str:
         """The name that reports print: demangled, without the parameter list."""
         return short_name(self.symbol, self.name, self.demangled)
+
+
+def short_name(symbol: str, name: str, demangled: str | None) -> str:
+    """The name as its author wrote it, without the parameter list. It selects the kernel when used as a glob."""
+    if not demangled or demangled in (symbol, name):
+        return name
+    written = [spelling for spelling in spellings(symbol, name, demangled) if spelling not in (symbol, name)]
+    without_parameters = [spelling for spelling in written if not spelling.endswith((")", "]"))] or written
+    templates = [spelling for spelling in without_parameters if spelling.endswith(">")]
+    readable = [spelling for spelling in templates if len(spelling) <= _LONGEST_NAME]
+    return min(readable or without_parameters, key=len)
+
+
+def launch_file_name(index: int, kernel: Kernel) -> str:
+    return f"{index}-{file_name(kernel.label)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -63,6 +63,13 @@ class Event(ABC):
     @abstractmethod
     def stack(self) -> tuple[Frame, ...]:
         """The calling thread's frames, innermost first: native ones, then Python ones where they can be read."""
+
+    @property
+    def call_site(self) -> str:
+        """The one frame that says best where in the user's code the call came from."""
+        from interpose.model.frames import telling
+
+        return next(iter(telling([frame._asdict() for frame in self.stack], 1)), "an unknown place")
 
     @property
     @abstractmethod
@@ -221,6 +228,14 @@ class Launch(StreamEvent):
     @abstractmethod
     def scratch(self) -> Sequence[Buffer]:
         """What hooks have allocated for this launch."""
+
+    @abstractmethod
+    def line(self) -> str:
+        """The launch with its arguments on one line, as `trace` prints it."""
+
+    @abstractmethod
+    def save(self, folder: str, chunks: Iterable[bytes | bytearray]) -> Path:
+        """Write a file that is named after this launch, into a folder of that name in the run."""
 
     @abstractmethod
     def evaluate(self, expression: Expression | str) -> int: ...

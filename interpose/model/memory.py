@@ -11,11 +11,12 @@ from interpose.datatypes import dtypes
 from interpose.errors import InputError
 
 if TYPE_CHECKING:
+    import xxhash
     from numpy.typing import NDArray
 
 CHUNK_SIZE = 4 << 20
 ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
-SMALLEST_POOL = 2 << 20  # frameworks carve tensors out of allocations of at least this size
+_SMALLEST_POOL = 2 << 20
 MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped", 5: "graph"}
 
 
@@ -35,12 +36,23 @@ class Allocation(NamedTuple):
     def end(self) -> int:
         return self.address + self.size
 
+    @property
+    def label(self) -> str:
+        return f"alloc{self.serial} ({self.size:,} bytes)"
+
+    @property
+    def may_be_pool(self) -> bool:
+        """Whether it is large enough that a framework may have cut many tensors from it."""
+        return self.size >= _SMALLEST_POOL
+
 
 class Memory(ABC):
     """The device's memory. Every access first waits for the stream's earlier work, and may raise `Unavailable`."""
 
     #: How much `Buffer.array` and dumps take from a buffer whose size is inexact.
     window: int
+    #: Kernels write whole blocks of this many bytes, and the runtime rounds an allocation up to that.
+    block_size: int
 
     @abstractmethod
     def find(self, address: int, *, freed: bool = False) -> Allocation | None:
@@ -129,3 +141,10 @@ class Buffer:
     def _check_range(self, offset: int, size: int) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:
             raise InputError(f"{size} bytes at offset {offset} do not fit in a buffer of {self.size} bytes")
+
+
+def hasher(data: bytes | bytearray = b"") -> xxhash.xxh3_64:
+    """A hash that keeps up with a device's copies. It is used like those of hashlib."""
+    import xxhash
+
+    return xxhash.xxh3_64(data)

@@ -26,6 +26,19 @@ ABOUT_ARGUMENTS = HAS_TILING | ARGUMENTS_UNKNOWN | PLACEHOLDERS
 Dimensions = tuple[int, int, int]
 
 
+class Geometry(NamedTuple):
+    """`grid` is in blocks. `work_items` is the grid as given, for the calls that take work-items."""
+
+    grid: Dimensions
+    block: Dimensions
+    shared_memory: int = 0
+    work_items: Dimensions | None = None
+
+    @property
+    def has_partial_blocks(self) -> bool:
+        return any(items % max(size, 1) for items, size in zip(self.work_items or (), self.block, strict=False))
+
+
 class ArgumentBlock(NamedTuple):
     """A launch's argument bytes: the parameters, then on CANN any tiling data and host inputs.
 
@@ -68,8 +81,12 @@ class LaunchRecord(NamedTuple):
     arguments: ArgumentBlock
 
     @property
-    def grid(self) -> Dimensions:
-        return in_blocks(self.grid_as_given, self.block) if self.flags & WORK_ITEMS else self.grid_as_given
+    def geometry(self) -> Geometry:
+        if self.flags & WORK_ITEMS:
+            return Geometry(
+                in_blocks(self.grid_as_given, self.block), self.block, self.shared_memory, self.grid_as_given
+            )
+        return Geometry(self.grid_as_given, self.block, self.shared_memory)
 
 
 def in_blocks(work_items: Dimensions, block: Dimensions) -> Dimensions:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from interpose.model.launch import Launch
+from interpose.model.description import LaunchDescription, Tiling
 from interpose.model.slots import WORD, Slot
 
 _TENSOR_ORDER = ("input", "output")
@@ -26,14 +26,20 @@ class Lazy(Mapping[Any, Any]):
         return len(self._values)
 
 
-def scope(launch: Launch, symbols: Mapping[str, int], shape: Callable[[Slot], Sequence[int] | None]) -> Lazy:
+def scope(
+    launch: LaunchDescription,
+    tiling: Callable[[], Tiling | None],
+    symbols: Mapping[str, int],
+    shape: Callable[[Slot], Sequence[int] | None],
+) -> Lazy:
+    slots = launch.declared
+
     def arguments() -> dict[Any, Any]:
-        by_position = {position: argument.typed for position, argument in enumerate(launch.args)}
-        by_name = {argument.name: by_position[n] for n, argument in enumerate(launch.args) if argument.name}
+        by_position = {position: slot.typed(launch.raw(slot)) for position, slot in enumerate(slots)}
+        by_name = {slot.name: by_position[position] for position, slot in enumerate(slots) if slot.name}
         return {**by_position, **{n - len(by_position): value for n, value in by_position.items()}, **by_name}
 
     def shapes() -> Lazy:
-        slots = [argument.slot for argument in launch.args]
         with_roles = [slot for kind in _TENSOR_ORDER for slot in slots if slot.kind == kind]
         pointers = [slot for slot in slots if slot.is_pointer is not False and slot.size == WORD]
         return Lazy({n: lambda slot=slot: shape(slot) for n, slot in enumerate(with_roles or pointers)})
@@ -41,12 +47,12 @@ def scope(launch: Launch, symbols: Mapping[str, int], shape: Callable[[Slot], Se
     return Lazy(
         {
             **{name: lambda value=value: value for name, value in symbols.items()},
-            "blocks": lambda: math.prod(launch.grid),
-            "grid": lambda: launch.grid,
-            "block": lambda: launch.block,
+            "blocks": lambda: math.prod(launch.geometry.grid),
+            "grid": lambda: launch.geometry.grid,
+            "block": lambda: launch.geometry.block,
             "args": arguments,
-            "tiling": lambda: launch.tiling,
-            "tiling_key": lambda: launch.tiling_key,
+            "tiling": lambda: (found := tiling()) and found.values,
+            "tiling_key": lambda: launch.kernel.tiling_key,
             "shapes": shapes,
         }
     )

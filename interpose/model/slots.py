@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.datatypes import dtypes
 from interpose.model.record import HAS_TILING, PLACEHOLDERS, ArgumentBlock
+from interpose.text import printable
 
 if TYPE_CHECKING:
     from interpose.datatypes.declarations import Layout
@@ -37,6 +38,11 @@ class Slot(NamedTuple):
     @property
     def end(self) -> int:
         return self.offset + self.size
+
+    @property
+    def is_runtime_address(self) -> bool:
+        """Whether it holds an address of the runtime's own, which differs in every process."""
+        return self.kind in ("ffts", "overflow") and self.size == WORD
 
     def typed(self, raw: bytes) -> Any:
         """A number for a scalar, a dict for a struct, bytes for an unknown struct, else the unsigned value."""
@@ -84,6 +90,25 @@ def fit(slots: Sequence[Slot], size: int) -> tuple[Slot, ...]:
     return (*inside, *(Slot(start, min(WORD, size - start), hidden=declared) for start in starts))
 
 
+def labelled(slots: Sequence[Slot]) -> Iterator[tuple[str, Slot]]:
+    """Each slot with its name or, failing that, its position in `launch.args`."""
+    position = 0
+    for slot in slots:
+        if slot.hidden:
+            yield printable(slot.name or (f"hidden@{slot.offset}" if slot.kind == "word" else slot.kind)), slot
+        else:
+            yield printable(slot.name or f"arg{position}"), slot
+            position += 1
+
+
+def slot_names(slots: Sequence[Slot]) -> list[str]:
+    """The names that traces print, with no two the same."""
+    names: dict[str, None] = {}
+    for name, slot in labelled(slots):
+        names[f"{name}@{slot.offset}@{len(names)}" if name in names else name] = None
+    return list(names)
+
+
 def tiling_slot(slots: Sequence[Slot], block: ArgumentBlock) -> Slot | None:
     """The parameter that holds the tiling data or leads to it."""
     declared = next((slot for slot in slots if slot.kind == "tiling"), None)
@@ -94,13 +119,6 @@ def tiling_slot(slots: Sequence[Slot], block: ArgumentBlock) -> Slot | None:
     else:
         return declared
     return next((slot for slot in slots if slot.offset == offset), Slot(offset, WORD))
-
-
-def host_tiling(slot: Slot, block: ArgumentBlock) -> bytes | None:
-    """The tiling bytes, or None where they lie behind a device pointer."""
-    if slot.is_pointer is False:
-        return block.data[slot.offset : slot.end]
-    return block.data_behind(slot.offset)
 
 
 def decode_tiling(data: bytes, layout: Layout | None) -> dict[str, Any] | tuple[int, ...]:

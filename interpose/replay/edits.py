@@ -14,11 +14,10 @@ import numpy
 from interpose.datatypes import dtypes
 from interpose.datatypes.layouts import Layout, size_of
 from interpose.dumps.folder import DumpFolder
-from interpose.dumps.naming import slot_names
 from interpose.dumps.views import View, find_slot, views
 from interpose.errors import InputError
 from interpose.model.memory import CHUNK_SIZE
-from interpose.model.slots import WORD, Slot
+from interpose.model.slots import WORD, Slot, slot_names
 
 _FLOAT_OF_SIZE = {4: "float32", 8: "float64"}
 _PLAIN_INTEGER, _PLAIN_FLOAT = 1 << 23, 1e12  # as the other type, smaller values would be absurd
@@ -41,7 +40,7 @@ class Overlay(NamedTuple):
 class Edits:
     def __init__(self, dump: DumpFolder, settings: list[str]) -> None:
         self._dump, self._manifest = dump, dump.manifest
-        self.data = bytearray(dump.manifest.argument_block.data)
+        self.data = bytearray(dump.manifest.launch.arguments.data)
         self.overlays: list[Overlay] = []
         for setting in settings:
             key, equals, value = (part.strip() for part in setting.partition("="))
@@ -67,15 +66,19 @@ class Edits:
         name, *path = key.split(".")
         slot = find_slot(manifest, key) or find_slot(manifest, name)
         word = re.fullmatch(r"tiling\[(\d{1,9})\]", key)
-        if manifest.tiling and (word or name == "tiling" or (slot and slot.offset == manifest.tiling.slot)):
-            slot = next((slot for slot in manifest.parameters if slot.offset == manifest.tiling.slot), None)
+        if manifest.launch.tiling and (
+            word or name == "tiling" or (slot and slot.offset == manifest.launch.tiling.offset)
+        ):
+            slot = next((slot for slot in manifest.launch.slots if slot.offset == manifest.launch.tiling.offset), None)
             if slot is None:
                 raise InputError("the dump does not say which argument holds the tiling")
             if word:
                 start = _TILING_WORD * int(word[1])
-                self._put_behind(slot, start, _untyped(value, manifest.tiling.hex[start : start + _TILING_WORD]))
+                self._put_behind(
+                    slot, start, _untyped(value, manifest.launch.tiling.data[start : start + _TILING_WORD])
+                )
             elif path:
-                self._put_behind(slot, *_field(manifest.tiling.layout or slot.layout, path, value))
+                self._put_behind(slot, *_field(manifest.launch.tiling.layout or slot.layout, path, value))
             else:
                 self._put_behind(slot, 0, _file(value))
         elif slot is None:
@@ -91,13 +94,13 @@ class Edits:
         elif slot.kind == "word" and isinstance(_number(value), float):
             raise InputError("the width of this argument is unknown: give a signature in [[kernel]], or bits in hex")
         else:
-            self.data[slot.offset : slot.end] = _untyped(value, manifest.raw(slot))
+            self.data[slot.offset : slot.end] = _untyped(value, manifest.launch.raw(slot))
 
     def _set_buffer(self, name: str, value: str) -> None:
         buffers = views(self._manifest)
         view = next((view for view in buffers if view.name == name), None)
         if view is None:
-            names = dict.fromkeys([*slot_names(self._manifest.parameters), *(view.name for view in buffers)])
+            names = dict.fromkeys([*slot_names(self._manifest.launch.slots), *(view.name for view in buffers)])
             raise InputError(f"there is no such argument or buffer; it has {', '.join(list(names)[:_MOST_LISTED])}")
         if view.size > WORD or value.startswith("@"):
             self._put_in(view, 0, _file(value, view.dtype))
@@ -108,7 +111,7 @@ class Edits:
 
     def _put_behind(self, slot: Slot, offset: int, data: bytes | memoryview) -> None:
         """Write to what a parameter stands for: inline data, a buffer, or its own bytes."""
-        block = self._manifest.argument_block
+        block = self._manifest.launch.arguments
         direct = (view for view in views(self._manifest) if view.pointer and view.pointer.holder is None)
         view = next((view for view in direct if view.pointer and view.pointer.offset == slot.offset), None)
         if (inline := block.data_behind(slot.offset)) is not None:

@@ -21,7 +21,6 @@ from interpose.compare.relocation import Move
 from interpose.dumps import reproducer
 from interpose.dumps.views import views
 from interpose.errors import Error, InputError
-from interpose.model.formatting import short_name
 from interpose.replay.session import Plan, Session
 from interpose.text import counted, printable
 
@@ -48,8 +47,8 @@ def replay(plan: Plan) -> dict[str, Any]:
     notes = [f"the dump lacks {sentence}" for sentence in manifest.lacks] + told["notes"]
     return {
         "dump": str(plan.dump.path),
-        "kernel": manifest.kernel,
-        "name": short_name(manifest.kernel, manifest.name, manifest.demangled),
+        "kernel": manifest.launch.kernel.symbol,
+        "name": manifest.launch.kernel.label,
         "device": told["device"],
         "fault": fault,
         "equal": all(buffer["equal"] for buffer in buffers) if buffers else None,

@@ -14,20 +14,17 @@ from interpose.compare.buffers import Tolerance, compare_buffers
 from interpose.compare.relocation import Move, Relocation
 from interpose.dumps import reproducer
 from interpose.dumps.folder import DumpFolder
-from interpose.dumps.manifest import Pointer
 from interpose.dumps.views import View, covering
 from interpose.errors import InputError
+from interpose.model.manifest import Pointer
 from interpose.model.memory import ALIGNMENT, CHUNK_SIZE
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD
 from interpose.replay.code import choose_image
 from interpose.replay.edits import Edits
 from interpose.runtimes import library
-from interpose.runtimes.cann.replaying import CannReplayer
 from interpose.runtimes.device import CallFailed, TimedOut
-from interpose.runtimes.error_codes import explain
-from interpose.runtimes.hip.replaying import HipReplayer
-from interpose.runtimes.replaying import Replayer
+from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count
 
 
@@ -46,6 +43,7 @@ class Session:
     def __init__(self, plan: Plan, tell: Callable[[dict[str, Any]], None]) -> None:
         self._plan = plan
         self._dump, self._manifest = plan.dump, plan.dump.manifest
+        self._runtime = runtime_named(self._manifest.launch.runtime)
         self._tell = tell
         self._notes: list[str] = []
         self._originals = reproducer.originals(self._manifest)
@@ -55,11 +53,9 @@ class Session:
 
     def run(self) -> bool:
         """Whether the kernel ran to its end."""
-        manifest = self._manifest
-        replayer_class = HipReplayer if manifest.runtime == "hip" else CannReplayer
-        self._replayer: Replayer = replayer_class(reproducer.request(manifest), library.load(manifest.runtime))
+        self._replayer = self._runtime.replayer(self._manifest, library.load(self._runtime.installation))
         self._device = self._replayer.device
-        image = choose_image(self._dump, self._plan.code, self._device.target)
+        image = choose_image(self._dump, self._plan.code, self._replayer)
         self._replayer.load(image)
         self._variable_sizes = {variable.name: variable.size for variable in image.variables}
         self._moved = Relocation([Move(old.address, old.size, self._place(old)) for old in self._originals])
@@ -82,7 +78,7 @@ class Session:
                 )
                 return False
             except CallFailed as error:
-                meaning = explain(self._manifest.runtime, error.status)
+                meaning = self._runtime.error_codes.explain(error.status)
                 self._tell(
                     {"fault": f"the runtime reported error {error.status}" + (f": {meaning}" if meaning else "")}
                 )
@@ -116,8 +112,8 @@ class Session:
         return address + (old.address - address) % ALIGNMENT
 
     def _arguments(self) -> ArgumentBlock:
-        block, data = self._manifest.argument_block, self._plan.edits.data[:]
-        for offset, kind in reproducer.runtime_slots(self._manifest).items():
+        block, data = self._manifest.launch.arguments, self._plan.edits.data[:]
+        for offset, kind in self._manifest.runtime_slots.items():
             if data[offset : offset + WORD] == block.data[offset : offset + WORD]:
                 struct.pack_into("<Q", data, offset, self._replayer.hidden_word(kind) or 0)
         for pointer in self._tables.get(None, ()):

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy
 
-from interpose.compare.buffers import elements, json_number, number_text
+from interpose.compare.buffers import elements, number_text
+from interpose.text import json_number
 
 _BINS = 16
 _BARS = "_.:-=+*#"  # ASCII, so that any terminal and any bug tracker shows it

@@ -14,7 +14,8 @@ from interpose.reports.unfinished import covers, unfinished
 from interpose.runs.lanes import Wait
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
-from interpose.runtimes import error_codes
+from interpose.runtimes.error_codes import ErrorCodes
+from interpose.runtimes.runtime import runtime_named
 
 _LAUNCHES_LISTED = 200
 _NAMES_IN_COMMAND = 4
@@ -39,10 +40,10 @@ def crashes(
         troubled = process.events["fault"] or any(lane.has_failed_call() for lane in process.lanes)
         if not (cut_short or troubled or address is not None):
             continue
-        inquiry = _Inquiry(process, address)
-        report = inquiry.report(command)
+        analysis = _Analysis(process, address)
+        report = analysis.report(command)
         if cut_short or report["errors"] or report["fault"] or address is not None:
-            reports.append((inquiry.urgency, {**report, "state": state, "status": own_status}))
+            reports.append((analysis.urgency, {**report, "state": state, "status": own_status}))
     return [report for _, report in sorted(reports, key=lambda entry: entry[0])]
 
 
@@ -52,13 +53,13 @@ def refused_launches(process: Process) -> list[dict[str, Any]]:
         return []
     latest = {(launch.kernel, launch.status): launch for launch in process.latest[0] if launch.status}
     return [
-        {**process.identity, **_launch_json(launch), "explanation": error_codes.explain(kernel.runtime, status)}
+        {**process.identity, **_launch_json(launch), "explanation": _codes(kernel.runtime).explain(status)}
         for (kernel, status), launch in latest.items()
-        if not error_codes.is_device_error(kernel.runtime, status)
+        if status not in _codes(kernel.runtime).on_device
     ]
 
 
-class _Inquiry:
+class _Analysis:
     def __init__(self, process: Process, address: int | None) -> None:
         self._process = process
         self._address = address
@@ -69,7 +70,7 @@ class _Inquiry:
         self._fault = next(iter(process.events["fault"]), None)
         refusals = (_as_wait(launch) for launch in self._launches if launch.status)
         failures = sorted((call for call in (*waits, *refusals) if call.status), key=lambda call: call.time)
-        self._errors = [call for call in failures if error_codes.is_device_error(self._runtime(call), call.status)]
+        self._errors = [call for call in failures if call.status in self._codes(call).on_device]
         first_error = self._errors[0].time if self._errors else _END_OF_TIME
         self._failed_at: int = self._fault["time"] if self._fault else first_error
         # Once the device has failed, a wait that succeeds says nothing about the work before it.
@@ -77,7 +78,7 @@ class _Inquiry:
         self._suspects = [launch for launch in pending if launch.record.time <= self._failed_at]
         self._later = len(pending) - len(self._suspects)
         if not self._errors:
-            timeouts = (call for call in failures if error_codes.is_timeout(self._runtime(call), call.status))
+            timeouts = (call for call in failures if self._codes(call).is_timeout(call.status))
             self._errors = [call for call in timeouts if self._still_stands(call)]
         self._named = self._failed_task()
         # A call that runs a graph to its end returns that graph's own failure.
@@ -93,8 +94,8 @@ class _Inquiry:
             return not self._errors, _END_OF_TIME
         return False, self._failed_at + self._process.clock_offset
 
-    def _runtime(self, call: Wait) -> str:
-        return self._process.runtime_of(call.call)
+    def _codes(self, call: Wait) -> ErrorCodes:
+        return _codes(self._process.runtime_of(call.call))
 
     def _still_stands(self, timeout: Wait) -> bool:
         return any(launch.record.time <= timeout.time and covers(timeout, launch) for launch in self._suspects)
@@ -185,13 +186,14 @@ class _Inquiry:
     def _fault_json(self) -> dict[str, Any] | None:
         if not (fault := self._fault):
             return None
-        reasons = error_codes.fault_reasons(fault["reason"] or 0)
-        explanation = ", ".join(reasons) or (fault["code"] and error_codes.explain(fault["runtime"], fault["code"]))
+        codes = _codes(fault["runtime"])
+        reasons = codes.fault_reasons(fault["reason"] or 0)
+        explanation = ", ".join(reasons) or (fault["code"] and codes.explain(fault["code"]))
         kept = {key: fault[key] for key in ("runtime", "address", "task", "task_stream", "device", "code")}
         return {**kept, "explanation": explanation or None}
 
     def _error_json(self, error: Wait) -> dict[str, Any]:
-        explanation = error_codes.explain(self._runtime(error), error.status)
+        explanation = self._codes(error).explain(error.status)
         call = None if self._is_our_wait(error) else self._process.call_name(error.call)
         return {"call": call, "code": error.status, "explanation": explanation}
 
@@ -220,6 +222,10 @@ class _Inquiry:
         if self._process.rank is not None:
             words += ["--rank", str(self._process.rank)]
         return shlex.join([*words, "--", *(command or self._process.command)])
+
+
+def _codes(runtime: str) -> ErrorCodes:
+    return runtime_named(runtime).error_codes
 
 
 def _as_wait(launch: StoredLaunch) -> Wait:

@@ -9,13 +9,15 @@ from typing import Any
 from interpose.config import KernelEntry
 from interpose.datatypes import dtypes
 from interpose.dumps.arguments import as_json, locator
-from interpose.dumps.declared import informed, tiling_values
+from interpose.dumps.declared import informed
 from interpose.dumps.dump import Dump
 from interpose.dumps.folder import DumpFolder
+from interpose.dumps.manifest_json import to_json
 from interpose.dumps.views import View, tensors
 from interpose.model import formatting
 from interpose.model.frames import telling
 from interpose.reports.buffer_statistics import statistics, statistics_text
+from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count, counted, printable
 
 _COPIED = ("index", "pid", "rank", "runtime", "call", "kernel", "code_hash", "target", "device", "stream", "captured")
@@ -28,20 +30,22 @@ def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any
     folder = informed(dump, knowledge)
     folder.check_files()
     manifest = folder.manifest
-    stored = manifest.to_json()
-    tiling, layout = (manifest.tiling.hex, manifest.tiling.layout) if manifest.tiling else (None, None)
-    arguments = formatting.arguments(manifest.parameters, manifest.argument_block, locator(manifest), layout, tiling)
+    stored = to_json(manifest)
+    launch, tiling = manifest.launch, manifest.launch.tiling
     notes = [f"left out: {sentence}" for sentence in manifest.lacks]
-    if layout and tiling is not None and layout.size > len(tiling):
-        notes.append(f"{layout.name} has {layout.size} bytes and the tiling data only {len(tiling)}")
-    notes += [f"kernel_config.bin: {warning}" for warning in manifest.launcher_warnings]
+    if tiling and tiling.layout and tiling.layout.size > len(tiling.data):
+        notes.append(f"{tiling.layout.name} has {tiling.layout.size} bytes and the tiling data only {len(tiling.data)}")
+    notes += [f"{runtime_named(launch.runtime).launcher_file}: {warning}" for warning in manifest.launcher_warnings]
     views = tensors(manifest)
     return {
         "path": str(folder.path),
-        "name": formatting.short_name(manifest.kernel, manifest.name, manifest.demangled),
+        "name": launch.kernel.label,
+        "heading": formatting.heading(launch),
         **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, "args", "stack")},
-        "arguments": [{"name": name, "value": value} for name, value in arguments],
-        "tiling": as_json(tiling_values(manifest)),
+        "arguments": [
+            {"name": name, "value": value} for name, value in formatting.arguments(launch, locator(manifest))
+        ],
+        "tiling": as_json(tiling.values if tiling else None),
         "buffers": [_buffer(folder, view) for view in views[:_MOST_BUFFERS]],
         "more_buffers": len(views[_MOST_BUFFERS:]),
         "notes": notes,
@@ -74,11 +78,9 @@ def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
 
 
 def render(report: dict[str, Any]) -> str:
-    key = None if report["tiling_key"] is None else int(report["tiling_key"], 16)
-    geometry = (report["grid"], report["block"], report["shared_memory"], int(report["stream"], 16), key)
     rank = "" if report["rank"] is None else f", rank {report['rank']}"
     lines = [
-        formatting.heading(report["index"], report["name"], report["runtime"], *geometry),
+        report["heading"],
         f"{report['call']} on {report['target'] or 'an unknown device'}{rank}, code {report['code_hash'] or 'unknown'}",
     ]
     for title, section in (

@@ -4,9 +4,8 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from interpose.model.formatting import labelled
 from interpose.model.memory import Allocation
-from interpose.model.slots import WORD
+from interpose.model.slots import WORD, labelled
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
 
@@ -67,9 +66,10 @@ def _place(process: Process, address: int, time: int) -> tuple[Allocation | None
 
 
 def _pointers_there(launch: StoredLaunch, address: int, allocation: Allocation | None) -> Iterator[tuple[str, int]]:
-    block = launch.block
+    described = launch.describe()
+    block = described.arguments
     patched = dict(block.patches)
-    for name, slot in labelled(launch.slots):
+    for name, slot in labelled(described.slots):
         if slot.offset in patched:
             data = block.data_behind(slot.offset) or b""
         else:

@@ -6,13 +6,13 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
-_EXPLAINING = ("has no kernel for tiling key", "registered no kernel")
+from interpose.runs.process import Process
 
 
-def explain_silence(program: str, folder: Path, *, runtime_called: bool, warnings: Sequence[str]) -> list[str]:
-    if any(cause in warning for warning in warnings for cause in _EXPLAINING):
+def explain_no_launch(program: str, folder: Path, processes: Sequence[Process]) -> list[str]:
+    if any(warning.get("stops_launches") for process in processes for warning in process.events["warning"]):
         return ["no launch was seen; the warning above gives the likely cause"]
-    if runtime_called:
+    if processes:
         return [
             "no launch was seen, although the program called a runtime. Likely causes:",
             "  it found no usable device, or failed before its first launch; `interpose doctor` lists devices",

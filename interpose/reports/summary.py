@@ -15,11 +15,9 @@ from interpose.runs.process import Process
 if TYPE_CHECKING:
     from interpose.config import KernelEntry
 
-_UNNAMED = StoredKernel({"symbol": "(unknown kernel)", "runtime": "unknown"})
-
 
 def summarize(path: Path, processes: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
-    launches = {process: launches_by_kernel(process) for process in processes}
+    launches = {process: process.launches_by_kernel() for process in processes}
     counts: Counter[str] = Counter()
     for process in processes:
         for event in process.events["counts"][-1:]:
@@ -43,18 +41,6 @@ def summarize(path: Path, processes: Sequence[Process], entries: Sequence[Kernel
         "unmatched": unmatched_hooks(processes),
         "unmatched_entries": unmatched_entries(entries, processes),
     }
-
-
-def launches_by_kernel(process: Process) -> Counter[StoredKernel]:
-    """Kernels that were only captured are there too, with no launch."""
-    launches = Counter({kernel: 0 for kernel in process.kernels.values() if not kernel.by_hook})
-    for number, count in process.counters.items():
-        if number in process.graphs:
-            for member in process.graphs[number]:
-                launches[process.kernel_of(member)] += count
-        else:
-            launches[process.kernels.get(number, _UNNAMED)] += count
-    return launches
 
 
 def _kernels(counters: Iterable[Counter[StoredKernel]]) -> list[dict[str, Any]]:

@@ -6,8 +6,8 @@ import difflib
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from interpose.model.kernel import Kernel
 from interpose.model.selectors import matches
-from interpose.runs.kernels import StoredKernel
 from interpose.runs.process import Process
 from interpose.text import say
 
@@ -40,10 +40,7 @@ def warn_if_no_entry_fits(entries: Sequence[KernelEntry], dump: Dump) -> None:
     """A dump has one kernel, so a file with entries for others is no mistake while one of them fits."""
     from interpose.dumps.dump import folder_of  # a run's summary needs none of the dump modules
 
-    manifest = folder_of(dump).manifest
-    kernel = StoredKernel(
-        {"symbol": manifest.kernel, "name": manifest.name, "demangled": manifest.demangled, "runtime": manifest.runtime}
-    )
+    kernel = folder_of(dump).manifest.launch.kernel
     patterns = _patterns(entries)
     if not matches(patterns, kernel.names):
         say_unmatched(ENTRY, _unmatched(patterns[:_NEAREST_SHOWN], [kernel]))
@@ -66,7 +63,7 @@ def _patterns(entries: Sequence[KernelEntry]) -> list[str]:
     return list(dict.fromkeys(glob for entry in entries for glob in entry.match if glob != "*"))
 
 
-def _unmatched(globs: Iterable[str], kernels: Sequence[StoredKernel]) -> list[dict[str, Any]]:
+def _unmatched(globs: Iterable[str], kernels: Sequence[Kernel]) -> list[dict[str, Any]]:
     if not (globs := list(globs)):
         return []
     names = {name for kernel in kernels for name in kernel.names}

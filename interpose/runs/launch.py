@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from interpose.model import formatting, record
+from interpose.model.description import LaunchDescription
 from interpose.model.memory import Allocation
 from interpose.model.record import ArgumentBlock, LaunchRecord
-from interpose.model.slots import Slot, host_tiling, tiling_slot
+from interpose.model.slots import Slot
 from interpose.runs.kernels import StoredKernel
-
-if TYPE_CHECKING:
-    from interpose.runs.process import Process
+from interpose.runs.process_files import ProcessFiles
+from interpose.runtimes.runtime import runtime_named
 
 
 class StoredLaunch(NamedTuple):
     """For a kernel inside a graph, `record` has the graph launch's time and stream, and its own index from capture."""
 
-    process: Process
+    process: ProcessFiles
     thread: int
     record: LaunchRecord
     sent: LaunchRecord | None = None
@@ -70,35 +70,25 @@ class StoredLaunch(NamedTuple):
             return self
         return self._replace(record=self.sent._replace(time=self.record.time, status=self.record.status), sent=None)
 
-    @property
-    def block(self) -> ArgumentBlock:
-        return ArgumentBlock(b"") if self.record.flags & record.NAME_INLINE else self.record.arguments
-
-    @property
-    def slots(self) -> tuple[Slot, ...]:
-        return self.kernel.slots(self.block) if self.block.data else ()
-
-    @property
-    def tiling(self) -> bytes | None:
-        slot = tiling_slot(self.slots, self.block)
-        return host_tiling(slot, self.block) if slot else None
+    def describe(self, device_tiling: bytes | None = None) -> LaunchDescription:
+        """The log has no tiling data that lay on the device, but a digest may."""
+        logged, kernel, call = self.record, self.kernel, self.process.call_name(self.record.call)
+        conventions = runtime_named(kernel.runtime).conventions(call)
+        block = ArgumentBlock(b"") if logged.flags & record.NAME_INLINE else logged.arguments
+        slots = kernel.slots(block, conventions) if block.data else ()
+        place = (logged.launch_index, logged.device, logged.stream, self.captured)
+        launch = LaunchDescription(kernel.runtime, call, conventions, kernel, logged.geometry, block, slots, *place)
+        return launch.with_tiling(kernel.tiling_layout, device_tiling)
 
     def locate(self, address: int) -> Allocation | None:
         return self.process.allocations.find(address, self.record.time)
 
-    def arguments(self) -> list[tuple[str, str]]:
-        return formatting.arguments(self.slots, self.block, self.locate, self.kernel.tiling_layout)
-
     def line(self) -> str:
-        logged = self.record
         if self.is_graph:
-            words = [f"#{logged.launch_index} {self.kernel.label} stream={logged.stream:#x}"]
+            text = f"#{self.record.launch_index} {self.kernel.label} stream={self.record.stream:#x}"
         else:
-            kernel = self.kernel
-            geometry = (logged.grid, logged.block, logged.shared_memory, logged.stream, kernel.tiling_key)
-            words = [formatting.heading(logged.launch_index, kernel.label, kernel.runtime, *geometry)]
-            words += (f"{name}={value}" for name, value in self.arguments())
-        return " ".join([*words, *(f"[{note}]" for note in self._notes())])
+            text = formatting.line(self.describe(), self.locate)
+        return " ".join([text, *(f"[{note}]" for note in self._notes())])
 
     def _notes(self) -> list[str]:
         logged = self.record
@@ -140,22 +130,23 @@ class StoredLaunch(NamedTuple):
         return fields
 
     def _kernel_json(self) -> dict[str, Any]:
-        kernel, data, tiling, slots = self.kernel, self.block.data, self.tiling, self.slots
+        launch = self.describe()
+        kernel, tiling, slots = launch.kernel, launch.tiling, launch.slots
 
         def argument(slot: Slot) -> dict[str, Any]:
             name = slot.kind if slot.hidden else slot.name
-            place = {"offset": slot.offset, "size": slot.size, "hex": data[slot.offset : slot.end].hex()}
+            place = {"offset": slot.offset, "size": slot.size, "hex": launch.raw(slot).hex()}
             return {**place, "name": name} if name else place
 
         return {
             "kernel": kernel.symbol,
             "name": kernel.label,
             "code_hash": kernel.code_hash,
-            "grid": list(self.record.grid),
-            "block": list(self.record.block),
-            "shared_memory": self.record.shared_memory,
+            "grid": list(launch.geometry.grid),
+            "block": list(launch.geometry.block),
+            "shared_memory": launch.geometry.shared_memory,
             "args": [argument(slot) for slot in slots if not slot.hidden],
             "hidden": [argument(slot) for slot in slots if slot.hidden],
             "tiling_key": None if kernel.tiling_key is None else f"{kernel.tiling_key:#x}",
-            "tiling": None if tiling is None else tiling.hex(),
+            "tiling": None if tiling is None else tiling.data.hex(),
         }

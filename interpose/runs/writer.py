@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interpose.files import make_private_folder, private_opener, write_private
+from interpose.runtimes.runtime import runtime_named
 from interpose.text import file_name
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ class ProcessFolder:
 
     def store_code(self, image: Image) -> str:
         """Keep a code object, and return its path within this folder."""
-        name = f"code/{image.code_hash}.{'o' if image.runtime == 'cann' else 'hsaco'}"
+        name = f"code/{image.code_hash}{Path(runtime_named(image.runtime).code_file).suffix}"
         path = self.path / name
         if not path.exists():
             path.parent.mkdir(mode=0o700, exist_ok=True)

@@ -46,6 +46,8 @@ def as_word(argument: Any) -> int:
 
 
 class Device(ABC):
+    #: The start of the runtime's function names. Devices, streams and events differ in little else.
+    PREFIX: str
     #: What a stream query returns while work is left.
     BUSY: int
     #: Whether a copy takes an address that the runtime does not know for host memory, instead of failing.
@@ -103,6 +105,9 @@ class Device(ABC):
 
     @abstractmethod
     def write(self, address: int, data: bytes | bytearray) -> None: ...
+
+    def runtime_version(self) -> str | None:
+        return None
 
     def is_backed(self, address: int) -> bool:
         """Whether there is memory behind an address that a graph has reserved."""

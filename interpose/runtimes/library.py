@@ -7,24 +7,23 @@ import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from interpose.errors import InputError
 from interpose.runtimes.device import as_word
 
-HOW_TO_GET = {
-    "hip": "install ROCm, or put the folder of libamdhip64.so on LD_LIBRARY_PATH",
-    "cann": "install the CANN toolkit and source its set_env.sh",
-}
-_NAMES = {
-    "hip": ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"),
-    "cann": ("libruntime.so",),
-}
-_HOMES = {
-    "hip": ("ROCM_PATH", "/opt/rocm", "lib"),
-    "cann": ("ASCEND_HOME_PATH", "/usr/local/Ascend/ascend-toolkit/latest", "lib64"),
-}
-_PACKAGES_WITH_HIP = ("torch", "_rocm_sdk_core")
+
+class Installation(NamedTuple):
+    """Where a runtime's library is found."""
+
+    title: str
+    names: tuple[str, ...]
+    home_variable: str
+    default_home: str
+    subfolder: str
+    python_packages: tuple[str, ...]  # those that bring a copy
+    device_file: str
+    how_to_get: str
 
 
 class Library:
@@ -43,32 +42,30 @@ class Library:
         return int(getattr(self._library, name)(*(ctypes.c_uint64(as_word(argument)) for argument in arguments)))
 
 
-def load(runtime: str) -> Library:
+def load(installation: Installation) -> Library:
     problems = []
-    for candidate in candidates(runtime):
+    for candidate in candidates(installation):
         try:
             return Library(candidate)
         except OSError as error:
             problems.append(error)
-    raise InputError(f"cannot load the {runtime.upper()} runtime ({problems[0]}): {HOW_TO_GET[runtime]}")
+    raise InputError(f"cannot load the {installation.title} runtime ({problems[0]}): {installation.how_to_get}")
 
 
-def candidates(runtime: str) -> Iterator[str]:
+def candidates(installation: Installation) -> Iterator[str]:
     """What the user's variables name comes first, whatever its version; then the system's; then the usual places."""
-    variable, default_home, subfolder = _HOMES[runtime]
     chosen = [Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder]
-    if home := os.environ.get(variable):
-        chosen.append(Path(home, subfolder))
-    usual = [Path(default_home, subfolder)]
-    if runtime == "hip":
-        # Not the working directory, which `python -m` puts first: it may be a dump from someone else.
-        installed = (entry for entry in sys.path if entry.endswith("-packages"))
-        usual += [Path(entry, package, "lib") for entry in installed for package in _PACKAGES_WITH_HIP]
+    if home := os.environ.get(installation.home_variable):
+        chosen.append(Path(home, installation.subfolder))
+    usual = [Path(installation.default_home, installation.subfolder)]
+    # Not the working directory, which `python -m` puts first: it may be a dump from someone else.
+    installed = (entry for entry in sys.path if entry.endswith("-packages"))
+    usual += [Path(entry, package, "lib") for entry in installed for package in installation.python_packages]
 
     def found_in(folders: list[Path]) -> Iterator[str]:
-        paths = (folder.absolute() / name for folder in folders for name in _NAMES[runtime])
+        paths = (folder.absolute() / name for folder in folders for name in installation.names)
         return (str(path) for path in paths if os.path.exists(path))
 
     yield from found_in(chosen)
-    yield from _NAMES[runtime]
+    yield from installation.names
     yield from found_in(usual)

@@ -14,7 +14,8 @@ from interpose.binaries import Binary, Image, KernelCode
 from interpose.errors import InputError, Unavailable
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD, Slot
-from interpose.runtimes.adapter import Adapter, Context, Editor, KnownSizes
+from interpose.model.tensors import Source as TensorSource
+from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.callers import OwnThread, Worker
 from interpose.runtimes.cann import sizes
 from interpose.runtimes.cann.device import CannDevice
@@ -38,7 +39,7 @@ class ContextWorker(Worker):
         return status
 
 
-class GuestDevice(CannDevice):
+class ApplicationDevice(CannDevice):
     def __init__(self, call: Worker, number: int) -> None:
         super().__init__(call, number)
         self.binaries: dict[tuple[str, int], int] = {}  # ours, by code hash and by how a launch names its kernel
@@ -47,20 +48,22 @@ class GuestDevice(CannDevice):
 
 class CannAdapter(Adapter):
     name = "cann"
+    block_size = 32
+    reset_destroys_graphs = True
 
     def __init__(self, shim: Shim, timeout: float) -> None:
         super().__init__(shim, timeout)
-        self._devices: dict[int, GuestDevice] = {}
+        self._devices: dict[int, ApplicationDevice] = {}
         self._soc: str | None = None
-        self._retired: list[GuestDevice] = []  # the runtime may still know their stubs' addresses
+        self._retired: list[ApplicationDevice] = []  # the runtime may still know their stubs' addresses
 
-    def device(self, number: int) -> GuestDevice:
+    def device(self, number: int) -> ApplicationDevice:
         context = ctypes.c_uint64()
         if number < 0 or self.here("rtCtxGetCurrent", context) or not context.value:
             raise Unavailable("this thread has not set a device")
         if context.value not in self._devices:
             worker = ContextWorker(self.shim, "cann", context.value, self.timeout)
-            self._devices[context.value] = GuestDevice(worker, number)
+            self._devices[context.value] = ApplicationDevice(worker, number)
         return self._devices[context.value]
 
     def target(self, number: int) -> str | None:
@@ -109,37 +112,19 @@ class CannAdapter(Adapter):
             described = sizes.from_size_words(_size_words(upcall))
         return lay_out(code, block, entry.variety == Passing.HANDLE, described, is_overflow_address)
 
-    def editor(self, upcall: Upcall, context: Context) -> Editor:
-        from interpose.runtimes.cann.editor import CannEditor
-
-        return CannEditor(self, upcall, context)
-
     def latest_task(self) -> tuple[int, int]:
         task, stream = ctypes.c_uint32(), ctypes.c_uint32()
         with suppress(Unavailable):
             self.here("rtGetTaskIdAndStreamID", task, stream)
         return task.value, stream.value & 0xFFFF
 
-    def sizes(self, code: KernelCode | None, upcall: Upcall) -> KnownSizes:
+    def tensor_sources(self, code: KernelCode | None, upcall: Upcall) -> list[TensorSource]:
+        from interpose.runtimes.cann.tensors import ExceptionInfo
+
         ring = words_at(upcall.dfx_words, upcall.dfx_word_count)
-        return partial(_known_sizes, code, _size_words(upcall), ring, upcall.dfx_index)
+        return [ExceptionInfo(code, _size_words(upcall), ring, upcall.dfx_index)]
 
 
 def _size_words(upcall: Upcall) -> list[int]:
     head = words_at(upcall.size_words, 2)
     return words_at(upcall.size_words, min(2 + (head[1] & 0xFFFFFFFF), _MOST_SIZE_WORDS)) if head else []
-
-
-def _known_sizes(
-    code: KernelCode | None, words: list[int], ring: list[int], index: int, tiling: Callable[[], bytes | None]
-) -> tuple[str, Mapping[int, sizes.SlotSize]]:
-    if words:
-        return "size_words", sizes.from_size_words(words)
-    parameters = code.parameters or () if code else ()
-    record = next((parameter for parameter in parameters if parameter.kind == "tiling"), None)
-    if code is None or record is None:
-        return "dfx", sizes.from_dfx_ring(parameters, ())
-    # The thread's latest ring entry may be an earlier launch's. The tiling data says which is ours.
-    if ring and record.buffer_size and sizes.ring_index(tiling() or b"", record.buffer_size, code.is_tik) == index:
-        return "dfx_ring", sizes.from_dfx_ring(parameters, ring)
-    return "dfx", {}

@@ -14,6 +14,7 @@ _APPLICATION_MODULE = 33
 
 
 class CannDevice(Device):
+    PREFIX = "rt"
     BUSY = 507004
 
     @cached_property

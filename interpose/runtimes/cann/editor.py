@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from typing import TYPE_CHECKING
 
 from interpose.binaries import Image, KernelCode
 from interpose.errors import Refused
 from interpose.model.record import HAS_TILING, PATCH_LIMIT, ArgumentBlock
 from interpose.model.slots import WORD, Slot
-from interpose.runtimes.adapter import Editor, Edits, Replacement, appended_slot, only_candidate
 from interpose.runtimes.cann import expansion
 from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
+from interpose.runtimes.cann.adapter import CannAdapter
 from interpose.runtimes.cann.registering import magic_for
 from interpose.runtimes.device import CallFailed
+from interpose.runtimes.editor import Editor, Edits, Replacement, appended_slot, only_candidate
 from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Passing
-
-if TYPE_CHECKING:
-    from interpose.runtimes.cann.adapter import CannAdapter
 
 _MOST_STAGED = 2624
 _WITHOUT_HANDLE = {
@@ -38,7 +35,7 @@ class CannEditor(Editor):
         self._check_editable()
         filled = [patch[0] for patch in edits.block.patches]
         if self.entry.variety == Passing.HANDLE:
-            filled += [slot.offset for slot in edits.slots if slot.kind in ("ffts", "overflow")]
+            filled += [slot.offset for slot in edits.slots if slot.is_runtime_address]
         if any(start < offset + size and offset < start + WORD for start in filled):
             raise Refused(f"the runtime fills in the word at offset {offset}; to change inline data, set host_data")
 
@@ -162,7 +159,7 @@ class CannEditor(Editor):
         """The runtime adds them to a handle, but not to the plain arguments that we send in its place."""
         device, data = self.adapter.device(self.upcall.device), bytearray(edits.block.data)
         for slot in edits.slots:
-            if slot.kind in ("ffts", "overflow"):
+            if slot.is_runtime_address:
                 address = device.sync_address if slot.kind == "ffts" else device.overflow_address
                 if address is None:
                     raise Refused(f"the runtime does not tell what it would put in the {slot.kind} slot")

@@ -17,7 +17,7 @@ from interpose.binaries import Binary, Image, KernelCode
 from interpose.errors import InputError, Unavailable
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import Slot, fit
-from interpose.runtimes.adapter import Adapter, Context, Editor, typed_slot
+from interpose.runtimes.adapter import Adapter, typed_slot
 from interpose.runtimes.callers import OwnThread, Worker
 from interpose.runtimes.device import CallFailed
 from interpose.runtimes.hip.device import HipDevice
@@ -34,7 +34,7 @@ from interpose.runtimes.shim import (
 )
 
 if TYPE_CHECKING:
-    from interpose.runtimes.hip.loaded_code import Guest
+    from interpose.runtimes.hip.loaded_code import LoadedCode
 
 _NODE_FUNCTION_AT = 24
 _WRAPPER = struct.Struct("<IIQQ")
@@ -42,12 +42,14 @@ _KPACK_WRAPPER = 0x4B504948
 _WITHOUT_TIMING = 2
 
 
-class GuestDevice(HipDevice):
+class ApplicationDevice(HipDevice):
     def __init__(self, call: Worker, here: OwnThread, number: int) -> None:
         super().__init__(call, number)
         self._here = here
         self._idle_events: list[int] = []
-        self.guests: dict[tuple[str, bool], Guest] = {}  # by code hash, and whether it is launched by host symbol
+        self.loaded_code: dict[
+            tuple[str, bool], LoadedCode
+        ] = {}  # by code hash, and whether it is launched by host symbol
 
     def wait(self, stream: int, timeout: float) -> None:
         """An event waits for what a launch would, the null stream's work included. A stream query does not."""
@@ -67,15 +69,15 @@ class HipAdapter(Adapter):
 
     def __init__(self, shim: Shim, timeout: float) -> None:
         super().__init__(shim, timeout)
-        self._devices: dict[int, GuestDevice] = {}
+        self._devices: dict[int, ApplicationDevice] = {}
         self._targets: dict[int, str] = {}
         self._libraries: set[int] = set()  # ids of the binaries that hipLibraryLoad* loaded
 
-    def device(self, number: int) -> GuestDevice:
+    def device(self, number: int) -> ApplicationDevice:
         if number < 0:
             raise Unavailable("the runtime has no current device")
         if number not in self._devices:
-            self._devices[number] = GuestDevice(Worker(self.shim, "hip", number, self.timeout), self.here, number)
+            self._devices[number] = ApplicationDevice(Worker(self.shim, "hip", number, self.timeout), self.here, number)
         return self._devices[number]
 
     def target(self, number: int) -> str | None:
@@ -91,6 +93,7 @@ class HipAdapter(Adapter):
             device.was_reset = True
 
     def note_load(self, upcall: Upcall) -> None:
+        self.target(upcall.device)  # after a failed load, the question would erase the application's last error
         if self.shim.entry_of(upcall.call.contents).name.startswith("hipLibrary"):
             self._libraries.add(upcall.binary.contents.id)
 
@@ -131,10 +134,23 @@ class HipAdapter(Adapter):
             slots.append(typed_slot(slot, parameter.type_name))
         return tuple(slots)
 
-    def editor(self, upcall: Upcall, context: Context) -> Editor:
-        from interpose.runtimes.hip.editor import HipEditor
+    def missing_code(self, binary: Binary, target: str) -> str | None:
+        if binary.select(target):
+            return None
+        return (
+            f"has code for {', '.join(binary.targets) or 'no device'}, but this device is {target}: "
+            f"build it with --offload-arch={target.partition(':')[0]}"
+        )
 
-        return HipEditor(self, upcall, context)
+    def is_per_thread(self, stream: int) -> bool:
+        return stream == PER_THREAD_STREAM
+
+    def names_its_node(self, entry: Entry) -> bool:
+        return entry.name.startswith("hipGraph")
+
+    def captured_node(self, call: Call) -> object | None:
+        """See find_captured_node in native/handlers/graphs.h."""
+        return call.node if call.node or call.out else None
 
     def variables(self, image: Image, call: Call, number: int) -> dict[str, tuple[int, int]]:
         if not image.variables:

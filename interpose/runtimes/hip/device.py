@@ -16,6 +16,7 @@ _PROPERTY_CALLS = (("hipGetDevicePropertiesR0600", 1160), ("hipGetDeviceProperti
 
 
 class HipDevice(Device):
+    PREFIX = "hip"
     BUSY = 600
     CRASHES_ON_STRAY_ADDRESSES = True
 
@@ -30,6 +31,11 @@ class HipDevice(Device):
     def own_stream(self) -> int:
         """Copies go here: a synchronous copy waits for other streams, and ends any graph capture in the process."""
         return self.result("hipStreamCreateWithFlags", ..., _NON_BLOCKING)
+
+    def runtime_version(self) -> str | None:
+        version = ctypes.c_int()
+        failed = self.call("hipRuntimeGetVersion", version)
+        return None if failed else f"{version.value // 10_000_000}.{version.value // 100_000 % 100}"
 
     def query(self, stream: int) -> int:
         return self.call("hipStreamQuery", stream)

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-from typing import TYPE_CHECKING
 
 from interpose.binaries import Image, KernelCode, Parameter, demangle
 from interpose.errors import Refused
-from interpose.model.formatting import short_name
-from interpose.runtimes.adapter import Editor, Edits, Replacement, only_candidate
+from interpose.model.kernel import short_name
 from interpose.runtimes.device import CallFailed
-from interpose.runtimes.hip.loaded_code import Guest, ModuleGuest, RegisteredGuest
+from interpose.runtimes.editor import Editor, Edits, Replacement, only_candidate
+from interpose.runtimes.hip.adapter import ApplicationDevice, HipAdapter
+from interpose.runtimes.hip.loaded_code import LoadedCode, ModuleCode, RegisteredCode
 from interpose.runtimes.hip.variable_use import may_use_variables
 from interpose.runtimes.shim import HOST_SYMBOL, Passing, words_at
-
-if TYPE_CHECKING:
-    from interpose.runtimes.hip.adapter import GuestDevice, HipAdapter
 
 _EXTRA_BUFFER, _EXTRA_SIZE, _EXTRA_END = 1, 2, 3
 
@@ -49,8 +46,8 @@ class HipEditor(Editor):
         if may_use_variables(image, new.symbol):
             self._check_variables(image)
         try:
-            guest = self._guest(image)
-            return Replacement(image, new, guest.module, guest.function(new.symbol), wants_pointer)
+            loaded = self._loaded_code(image)
+            return Replacement(image, new, loaded.module, loaded.function(new.symbol), wants_pointer)
         except CallFailed as error:
             raise Refused(f"the runtime did not load the new code: {error}") from None
 
@@ -79,20 +76,20 @@ class HipEditor(Editor):
                 self._device.copy(original, ours, size)
 
     @property
-    def _device(self) -> GuestDevice:
+    def _device(self) -> ApplicationDevice:
         return self.adapter.device(self.upcall.device)
 
-    def _guest(self, image: Image) -> Guest:
+    def _loaded_code(self, image: Image) -> LoadedCode:
         device, adapter, by_symbol = self._device, self.adapter, bool(self.entry.form & HOST_SYMBOL)
-        if (key := (image.code_hash, by_symbol)) not in device.guests:
-            guest: Guest
+        if (key := (image.code_hash, by_symbol)) not in device.loaded_code:
+            loaded: LoadedCode
             if by_symbol:
                 targets = filter(None, map(adapter.target, range(device.result("hipGetDeviceCount", ...))))
-                guest = RegisteredGuest(device, image, adapter.here, targets)
+                loaded = RegisteredCode(device, image, adapter.here, targets)
             else:
-                guest = ModuleGuest(device, image)
-            device.guests.setdefault(key, guest)
-        return device.guests[key]
+                loaded = ModuleCode(device, image)
+            device.loaded_code.setdefault(key, loaded)
+        return device.loaded_code[key]
 
     def _check_variables(self, image: Image) -> None:
         managed = [each.name.removesuffix(".managed") for each in image.variables if each.name.endswith(".managed")]
@@ -111,7 +108,7 @@ class HipEditor(Editor):
         originals = self.adapter.variables(image, self.call, self.upcall.device)
         copies_back = []
         for variable in image.variables:
-            if variable.name in originals and (ours := self._guest(image).variable(variable.name)):
+            if variable.name in originals and (ours := self._loaded_code(image).variable(variable.name)):
                 original = originals[variable.name][0]
                 self.context.wait()
                 self._device.copy(ours, original, variable.size)

@@ -20,10 +20,10 @@ _WRAPPER_MAGIC = 0x48495046
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _CODE_ALIGNMENT = 4096
 
-_loaded: list[Guest] = []  # the runtime refers to their bytes, and graphs to their kernels, until the process ends
+_loaded: list[LoadedCode] = []  # the runtime refers to their bytes, and graphs to their kernels, until the process ends
 
 
-class Guest(ABC):
+class LoadedCode(ABC):
     def __init__(self, device: HipDevice, image: Image) -> None:
         """Raises CallFailed if the runtime does not take the code."""
         self.device, self.image = device, image
@@ -38,7 +38,7 @@ class Guest(ABC):
     def variable(self, name: str) -> int | None: ...
 
 
-class ModuleGuest(Guest):
+class ModuleCode(LoadedCode):
     def function(self, symbol: str) -> int:
         return self.device.function(self.module, symbol)
 
@@ -46,7 +46,7 @@ class ModuleGuest(Guest):
         return self.device.variable(self.module, name)
 
 
-class RegisteredGuest(Guest):
+class RegisteredCode(LoadedCode):
     """Registered as a library's constructor would, which gives its kernels host symbols.
 
     Registration reports no errors, so the load as a module serves to try the code first.

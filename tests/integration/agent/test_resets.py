@@ -4,7 +4,7 @@ from unittest.mock import Mock
 
 from interpose.agent.graphs import Graphs
 from interpose.agent.scratch import Lease, free
-from interpose.runtimes.cann.adapter import CannAdapter, GuestDevice
+from interpose.runtimes.cann.adapter import ApplicationDevice, CannAdapter
 from interpose.runtimes.shim import Call, GraphChange
 
 GRAPH, STREAM = 1, 7
@@ -47,7 +47,7 @@ def test_a_capture_goes_on_through_another_contexts_reset():
 
 def test_scratch_from_before_a_reset_is_not_freed_after_it():
     adapter, call = CannAdapter(Mock(), 1), Mock(return_value=0)
-    adapter._devices[1] = device = GuestDevice(call, 0)
+    adapter._devices[1] = device = ApplicationDevice(call, 0)
     free([Lease(device, 4096, 8)])
     adapter.reset()
     free([Lease(device, 8192, 8)])

@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 
 from interpose.datatypes.declarations import struct_layout
 from interpose.model import formatting
+from interpose.model.description import Conventions, LaunchDescription
+from interpose.model.kernel import Kernel, short_name
 from interpose.model.memory import Allocation
-from interpose.model.record import HAS_TILING, ArgumentBlock
+from interpose.model.record import HAS_TILING, ArgumentBlock, Geometry
 from interpose.model.selectors import matches, spellings
 from interpose.model.slots import Slot, fit
 
@@ -16,6 +18,12 @@ OWNER = Allocation(3, 0x7F00_0000_0000, 4096, "device", 0)
 
 def locate(address):
     return OWNER if OWNER.address <= address < OWNER.end else None
+
+
+def arguments(slots, block, layout=None):
+    geometry = Geometry((1, 1, 1), (1, 1, 1))
+    launch = LaunchDescription("cann", "rtKernelLaunch", Conventions(), Kernel("k", "k", "k"), geometry, block, slots)
+    return formatting.arguments(launch.with_tiling(layout), locate)
 
 
 def test_scalars_pointers_and_unknown_structs():
@@ -28,7 +36,7 @@ def test_scalars_pointers_and_unknown_structs():
         Slot(40, 4, "value", False),
     ]
     data = struct.pack("<fiQQQQf", 0.1, -2, 0, OWNER.address + 64, OWNER.address, 7, 2.0)
-    assert dict(formatting.arguments(slots, ArgumentBlock(data), locate)) == {
+    assert dict(arguments(slots, ArgumentBlock(data))) == {
         "a": "0.1",
         "arg1": "-2",
         "arg2": "alloc3+64",
@@ -41,9 +49,9 @@ def test_tiling_by_name_or_as_words(tmp_path):
     (tmp_path / "tiling.h").write_text("struct T { uint32_t length; int16_t steps[2]; float *table; };")
     block = ArgumentBlock(struct.pack("<QIhhQ", 0, 256, 1, 0, OWNER.address), ((0, 8),), HAS_TILING)
     slots = fit((), 8)
-    named = formatting.arguments(slots, block, locate, struct_layout(tmp_path / "tiling.h", "T"))
+    named = arguments(slots, block, struct_layout(tmp_path / "tiling.h", "T"))
     assert named == [("tiling", "{length=256, steps=[1, 0], table=alloc3+0}")]
-    assert formatting.arguments(slots, block, locate) == [("tiling", "[256, 1, 0, 32512]")]
+    assert arguments(slots, block) == [("tiling", "[256, 1, 0, 32512]")]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +64,7 @@ def test_tiling_by_name_or_as_words(tmp_path):
     ],
 )
 def test_a_short_name_still_selects_its_kernel(demangled, short):
-    assert formatting.short_name("_Z1k", "_Z1k", demangled) == short
+    assert short_name("_Z1k", "_Z1k", demangled) == short
     assert matches([short], spellings("_Z1k", "_Z1k", demangled))
 
 
@@ -64,4 +72,4 @@ def test_a_short_name_still_selects_its_kernel(demangled, short):
 def test_any_block_gives_one_entry_for_each_word(data, patches):
     block = ArgumentBlock(data, tuple(patches), HAS_TILING if patches else 0)
     slots = fit((), min(block.parameters_end, len(data)))
-    assert len(formatting.arguments(slots, block, locate)) == len(slots)
+    assert len(arguments(slots, block)) == len(slots)

@@ -6,15 +6,17 @@ import ctypes
 import struct
 from typing import TYPE_CHECKING
 
+from interpose.errors import InputError
 from interpose.model.record import HAS_TILING, ArgumentBlock
 from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.runtimes.device import Caller, as_word
-from interpose.runtimes.replaying import Replayer, Request
+from interpose.runtimes.replayer import Replayer
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image
+    from interpose.binaries import Image, KernelCode
+    from interpose.model.manifest import Manifest
 
 SIMT_LAUNCH = "rtLaunchSIMTKernelWithHostArgs"
 _BLOCK = 32
@@ -29,32 +31,42 @@ def launch_call(recorded: str, key: int | None) -> str:
     return "rtKernelLaunchWithFlagV2" if key is None else "rtKernelLaunchWithHandleV2"
 
 
-def padding(request: Request) -> int:
+def padding(manifest: Manifest) -> int:
     """Kernels may rely on the block that aclrtMalloc adds. Other allocators add none, and it could hide a fault."""
-    return 0 if request.crashed else _BLOCK
+    return 0 if manifest.crashed else _BLOCK
 
 
 class CannReplayer(Replayer):
-    PREFIX = "rt"
     device: CannDevice
 
-    def __init__(self, request: Request, call: Caller) -> None:
-        super().__init__(request)
+    def __init__(self, manifest: Manifest, call: Caller) -> None:
+        super().__init__(manifest)
         self.device = CannDevice(call, 0)
         self._select_device()
         self.stream = self.device.result("rtStreamCreate", ..., 0)
 
     def allocate(self, size: int) -> int:
-        return self.device.allocate(size + -size % _BLOCK + padding(self.request))
+        return self.device.allocate(size + -size % _BLOCK + padding(self.manifest))
+
+    def find_kernel(self, image: Image) -> KernelCode | None:
+        """A rebuilt operator has another hash in its name, so in a file of one operator the key is enough."""
+        by_name, key = super().find_kernel(image), key_for(image, self.launch.kernel.tiling_key)
+        kernel = by_name if key is None else image.kernel_for_key(key)
+        return kernel if kernel == by_name or len({each.name for each in image.kernels}) == 1 else None
+
+    def check_parameters(self, new: KernelCode, old: KernelCode, source: str) -> None:
+        if new.argument_size and old.argument_size and new.argument_size != old.argument_size:
+            sizes = f"{new.argument_size} bytes of arguments, and the dumped one {old.argument_size}"
+            raise InputError(f"the kernel in {source} takes {sizes}")
 
     def load(self, image: Image) -> None:
-        request = self.request
+        symbol = self.launch.kernel.symbol
         self._image = image
-        binary = DevBinary(magic_for(image, request.symbol, request.magic), 0, image.data, len(image.data))
-        self._key = key_for(image, request.tiling_key)
-        self._call = launch_call(request.call, self._key)
-        kernel = image.kernel(request.symbol)
-        self._symbol = (kernel.symbol if kernel else request.symbol).encode()
+        binary = DevBinary(magic_for(image, symbol, self.manifest.magic), 0, image.data, len(image.data))
+        self._key = key_for(image, self.launch.kernel.tiling_key)
+        self._call = launch_call(self.launch.call, self._key)
+        kernel = image.kernel(symbol)
+        self._symbol = (kernel.symbol if kernel else symbol).encode()
         if self._call == SIMT_LAUNCH:
             options = LoadOptions(ctypes.pointer(LoadOption(LOAD_OPTION_MAGIC, (binary.magic,))), 1)
             handle = self.device.result("rtsBinaryLoadFromData", image.data, len(image.data), options, ...)
@@ -72,7 +84,7 @@ class CannReplayer(Replayer):
         return self.device.overflow_address if kind == "overflow" else None
 
     def _launch(self, arguments: ArgumentBlock) -> None:
-        request, patches = self.request, list(arguments.patches)
+        (grid, block, shared_memory, _), patches = self.launch.geometry, list(arguments.patches)
         data = bytearray(arguments.data or bytes(8))  # the runtime writes the patches here, and refuses size 0
         args = ArgsEx(args=as_word(data), size=len(data))
         if arguments.flags & HAS_TILING:
@@ -81,12 +93,12 @@ class CannReplayer(Replayer):
         host_inputs = b"".join(struct.pack("<II", *patch) for patch in patches)
         if patches:
             args.host_inputs, args.host_input_count = as_word(host_inputs), len(patches)
-        rest = (request.grid[0], args, None, self.stream)
+        rest = (grid[0], args, None, self.stream)
         if self._call == SIMT_LAUNCH:
             # A dim3 is passed by value, in two registers.
-            geometry = [word for x, y, z in (request.grid, request.block) for word in (x | y << 32, z)]
+            geometry = [word for x, y, z in (grid, block) for word in (x | y << 32, z)]
             inline = (args.args, args.size, args.host_inputs, args.host_input_count)
-            self.device.check(self._call, self._kernel, *geometry, request.shared_memory, self.stream, None, *inline)
+            self.device.check(self._call, self._kernel, *geometry, shared_memory, self.stream, None, *inline)
         elif self._key is not None:
             self.device.check(self._call, self._kernel, self._key, *rest, None)
         else:

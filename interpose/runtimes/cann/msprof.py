@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from interpose.datatypes import dtypes
-from interpose.dumps import launcher_files, reproducer
-from interpose.dumps.folder import DumpFolder
-from interpose.dumps.launcher_files import Input
-from interpose.dumps.naming import slot_names
-from interpose.dumps.views import View
-from interpose.errors import InputError
-from interpose.export.files import Export
+from interpose.model.manifest import Export, SavedLaunch
 from interpose.model.memory import CHUNK_SIZE
+from interpose.model.slots import slot_names
+from interpose.runtimes.cann import launcher_files
+from interpose.runtimes.cann.launcher_files import Input
 from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.text import file_name
 
@@ -23,17 +21,14 @@ _ORDER = ("input", "output", "workspace")  # msprof sorts the parameters so, wha
 _SYNC_BYTES = 64
 
 
-def export_msprof(dump: DumpFolder) -> Export:
+def export_msprof(dump: SavedLaunch) -> Export:
     manifest = dump.manifest
-    if manifest.runtime != "cann":
-        raise InputError("msprof runs only CANN kernels, and this is a HIP dump: export it with --format cpp")
-    reproducer.check_complete(dump)
     image = dump.image()
     inputs, warnings = launcher_files.inputs_of(dump, image)
     export = Export("run `msprof op --config=case.json` in that folder", {"kernel.o": [image.data]}, warnings)
-    names = dict(zip(manifest.parameters, slot_names(manifest.parameters), strict=True))
+    names = dict(zip(manifest.launch.slots, slot_names(manifest.launch.slots), strict=True))
     parameters: list[dict[str, Any]] = []
-    if any(slot.kind == "ffts" for slot in manifest.parameters):
+    if any(slot.kind == "ffts" for slot in manifest.launch.slots):
         parameters.append({"param_type": "fftsAddr", "data_size": _SYNC_BYTES})
     for entry, role in zip(inputs, _roles(inputs), strict=True):
         name = _identifier(names[entry.slot])
@@ -46,20 +41,24 @@ def export_msprof(dump: DumpFolder) -> Export:
             if role == "input":
                 parameters[-1]["data_path"] = f"./{entry.file}"
                 export.files[entry.file] = _chunks(entry)
-    if manifest.tiling and manifest.tiling.hex:
-        export.files["tiling.bin"] = [manifest.tiling.hex]
-        tiling = {"tiling_data_size": len(manifest.tiling.hex), "tiling_data_path": "./tiling.bin"}
+    if manifest.launch.tiling and manifest.launch.tiling.data:
+        export.files["tiling.bin"] = [manifest.launch.tiling.data]
+        tiling = {"tiling_data_size": len(manifest.launch.tiling.data), "tiling_data_path": "./tiling.bin"}
         parameters.append({"param_type": "tiling", **tiling})
-    magic = magic_for(image, manifest.kernel, manifest.magic)
+    magic = magic_for(image, manifest.launch.kernel.symbol, manifest.magic)
     case = {
-        "kernel_name": manifest.kernel,
+        "kernel_name": manifest.launch.kernel.symbol,
         "kernel_path": "./kernel.o",
-        "blockdim": manifest.grid[0],
+        "blockdim": manifest.launch.geometry.grid[0],
         "mode": "onboard",
         "device_id": 0,
-        **({} if key_for(image, manifest.tiling_key) is None else {"tiling_key": manifest.tiling_key}),
+        **(
+            {}
+            if key_for(image, manifest.launch.kernel.tiling_key) is None
+            else {"tiling_key": manifest.launch.kernel.tiling_key}
+        ),
         "magic": launcher_files.magic_name(magic),
-        "test_cases": [{"case_name": _identifier(manifest.name), "param_desc": parameters}],
+        "test_cases": [{"case_name": _identifier(manifest.launch.kernel.name), "param_desc": parameters}],
     }
     export.files["case.json"] = [json.dumps(case, indent=2).encode() + b"\n"]
     return export
@@ -86,8 +85,8 @@ def _type_and_shape(entry: Input) -> dict[str, Any]:
     dtype = (entry.pointer.dtype if entry.pointer else entry.slot.dtype) or "uint8"
     if dtype.startswith(("float8", "complex")) or entry.size % dtypes.item_size(dtype):
         dtype = "uint8"
-    view = View("", 0, entry.size, "", dtype, entry.pointer.shape if entry.pointer else None)
-    return {"type": dtype, "shape": view.shape_for(entry.size // dtypes.item_size(dtype)) or [1]}
+    count, shape = entry.size // dtypes.item_size(dtype), entry.pointer.shape if entry.pointer else None
+    return {"type": dtype, "shape": shape if shape and math.prod(shape) == count else [count]}
 
 
 def _chunks(entry: Input) -> Iterator[bytes | bytearray]:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import ctypes
 from typing import TYPE_CHECKING
 
+from interpose.errors import InputError
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.hip.device import HipDevice
-from interpose.runtimes.replaying import Replayer, Request
+from interpose.runtimes.replayer import Replayer
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image
+    from interpose.binaries import Image, KernelCode
+    from interpose.model.manifest import Manifest
     from interpose.model.record import ArgumentBlock
 
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
@@ -22,36 +24,40 @@ _LAUNCH_COOPERATIVELY = "hipModuleLaunchCooperativeKernel"
 
 
 class HipReplayer(Replayer):
-    PREFIX = "hip"
     device: HipDevice
 
-    def __init__(self, request: Request, call: Caller) -> None:
-        super().__init__(request)
+    def __init__(self, manifest: Manifest, call: Caller) -> None:
+        super().__init__(manifest)
         self.device = HipDevice(call, 0)
         self._select_device()
         self.stream = self.device.own_stream
 
+    def check_parameters(self, new: KernelCode, old: KernelCode, source: str) -> None:
+        theirs, ours = ([(each.offset, each.size) for each in code.parameters or ()] for code in (new, old))
+        if theirs != ours:
+            raise InputError(f"in {source} the parameters' (offset, size) are {theirs}, and in the dump {ours}")
+
     def load(self, image: Image) -> None:
         self._image = image  # the runtime may read its bytes again
         self._module = self.device.load_module(image.data)
-        self._function = self.device.function(self._module, self.request.symbol)
+        self._function = self.device.function(self._module, self.launch.kernel.symbol)
 
     def variable(self, name: str) -> int | None:
         return self.device.variable(self._module, name)
 
     def _launch(self, arguments: ArgumentBlock) -> None:
-        request, data = self.request, arguments.data
+        geometry, data = self.launch.geometry, arguments.data
         size = ctypes.c_size_t(len(data))
         extra = (
             (ctypes.c_uint64 * 5)(_BUFFER_POINTER, as_word(data), _BUFFER_SIZE, as_word(size), _END) if data else None
         )
-        rest = (*request.block, request.shared_memory, self.stream)
-        if "Cooperative" in request.call:
-            kernel = self._image.kernel(request.symbol)
+        rest = (*geometry.block, geometry.shared_memory, self.stream)
+        if "Cooperative" in self.launch.call:
+            kernel = self._image.kernel(self.launch.kernel.symbol)
             addresses = [as_word(data) + parameter.offset for parameter in (kernel and kernel.parameters) or ()]
             parameters = (ctypes.c_uint64 * len(addresses))(*addresses)
-            self.device.check(_LAUNCH_COOPERATIVELY, self._function, *request.grid, *rest, parameters)
-        elif request.work_items and request.has_partial_blocks:
-            self.device.check(_LAUNCH_BY_WORK_ITEMS, self._function, *request.work_items, *rest, None, extra, 0, 0, 0)
+            self.device.check(_LAUNCH_COOPERATIVELY, self._function, *geometry.grid, *rest, parameters)
+        elif geometry.work_items and geometry.has_partial_blocks:
+            self.device.check(_LAUNCH_BY_WORK_ITEMS, self._function, *geometry.work_items, *rest, None, extra, 0, 0, 0)
         else:
-            self.device.check("hipModuleLaunchKernel", self._function, *request.grid, *rest, None, extra)
+            self.device.check("hipModuleLaunchKernel", self._function, *geometry.grid, *rest, None, extra)

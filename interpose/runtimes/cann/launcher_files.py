@@ -5,17 +5,19 @@ from __future__ import annotations
 import json
 import math
 import struct
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from interpose.binaries import Image, description
-from interpose.dumps.contents import Read
-from interpose.dumps.folder import DumpFolder, file_inside, only_image
-from interpose.dumps.manifest import Hex, Manifest, Pointer, Region, Tiling
-from interpose.dumps.naming import slot_names
-from interpose.model.record import HAS_TILING, ArgumentBlock
-from interpose.model.slots import WORD, Slot
+from interpose.files import file_inside
+from interpose.model.description import LaunchDescription, Tiling
+from interpose.model.kernel import Kernel
+from interpose.model.manifest import Hex, Manifest, Pointer, Read, Region, SavedLaunch, SideFile, only_image
+from interpose.model.record import HAS_TILING, ArgumentBlock, Geometry
+from interpose.model.slots import WORD, Slot, slot_names
 from interpose.runtimes.cann.registering import key_for, magic_for
+from interpose.runtimes.runtime import runtime_named
 
 CONFIG = "kernel_config.bin"
 TILING = "input_tiling.bin"
@@ -35,19 +37,29 @@ class Input(NamedTuple):
     pointer: Pointer | None = None
 
 
-def inputs_of(dump: DumpFolder, image: Image | None) -> tuple[list[Input], list[str]]:
+def side_files(dump: SavedLaunch) -> Iterator[SideFile]:
+    manifest = dump.manifest
+    if manifest.launch.tiling:
+        yield SideFile.of(TILING, manifest.launch.tiling.data)
+    if manifest.has_inputs and (image := manifest.launch.kernel.image):
+        inputs, manifest.launcher_warnings = inputs_of(dump, image)
+        yield from (SideFile(entry.file, entry.size, entry.read) for entry in inputs if entry.size)
+        yield SideFile.of(CONFIG, kernel_config(manifest, inputs, image))
+
+
+def inputs_of(dump: SavedLaunch, image: Image | None) -> tuple[list[Input], list[str]]:
     """The launch as a list of separate buffers, and what is lost that way."""
     manifest = dump.manifest
-    tiling_at = manifest.tiling.slot if manifest.tiling else None
+    tiling_at = manifest.launch.tiling.offset if manifest.launch.tiling else None
     inputs: list[Input] = []
     lost: dict[str, list[str]] = {}
-    for slot, name in zip(manifest.parameters, slot_names(manifest.parameters), strict=True):
+    for slot, name in zip(manifest.launch.slots, slot_names(manifest.launch.slots), strict=True):
         problem = None
         if slot.offset == tiling_at:
             problem = "tiling passed by value is passed by pointer" if slot.is_pointer is False else None
         elif tiling_at is not None and slot.offset > tiling_at:
             problem = None if slot.hidden else "parameters after the tiling are dropped"
-        elif slot.kind not in ("ffts", "overflow"):
+        elif not slot.is_runtime_address:
             entry, problem = _input(dump, slot, f"input_{len(inputs)}.bin")
             if entry.pointer and any(other.pointer and _overlap(other.pointer, entry.pointer) for other in inputs):
                 problem = "aliased buffers, or ones that may be, become separate copies"
@@ -55,21 +67,25 @@ def inputs_of(dump: DumpFolder, image: Image | None) -> tuple[list[Input], list[
         if problem:
             lost.setdefault(problem, []).append(name)
     warnings = [f"{problem} ({', '.join(names)})" for problem, names in lost.items()]
-    kernel = image.kernel(manifest.kernel) if image else None
+    kernel = image.kernel(manifest.launch.kernel.symbol) if image else None
     if manifest.magic not in MAGICS.values() and (manifest.magic or not (kernel and kernel.kernel_type)):
         warnings.append("the binary's magic is unknown, so it is guessed")
-    if "SIMT" in manifest.call:
+    if "SIMT" in manifest.launch.call:
         warnings.append("the launcher cannot give a SIMT grid")
-    if key_for(image, manifest.tiling_key) is not None and not manifest.tiling and not _through_acl(manifest):
+    if (
+        key_for(image, manifest.launch.kernel.tiling_key) is not None
+        and not manifest.launch.tiling
+        and not _through_acl(manifest)
+    ):
         warnings.append("the launcher cannot pass a tiling key without tiling data")
     return inputs, warnings
 
 
-def _input(dump: DumpFolder, slot: Slot, file: str) -> tuple[Input, str | None]:
+def _input(dump: SavedLaunch, slot: Slot, file: str) -> tuple[Input, str | None]:
     manifest = dump.manifest
     pointers = [pointer for pointer in manifest.pointers if pointer.holder is None and pointer.slot == slot.offset]
     stale = "the pointers in a list or table are not relocated"
-    data = manifest.argument_block.data_behind(slot.offset)
+    data = manifest.launch.arguments.data_behind(slot.offset)
     if data is not None:
         return Input(file, slot, len(data), lambda at, size: data[at : at + size]), stale if pointers else None
     if len(pointers) == 1 and slot.size == WORD:
@@ -79,7 +95,7 @@ def _input(dump: DumpFolder, slot: Slot, file: str) -> tuple[Input, str | None]:
         if saved < pointer.size:
             return entry, "buffers that were not saved whole are cut short"
         return entry, stale if any(other.holder == pointer.buffer for other in manifest.pointers) else None
-    is_null = slot.size == WORD and slot.is_pointer is not False and not any(manifest.raw(slot))
+    is_null = slot.size == WORD and slot.is_pointer is not False and not any(manifest.launch.raw(slot))
     return Input(file, slot, 0, lambda at, size: b""), None if is_null else "scalars become null pointers"
 
 
@@ -88,7 +104,7 @@ def _overlap(one: Pointer, other: Pointer) -> bool:
 
 
 def _through_acl(manifest: Manifest) -> bool:
-    return manifest.call.startswith("acl")
+    return manifest.launch.call.startswith("acl")
 
 
 def magic_name(magic: int | None) -> str:
@@ -99,19 +115,19 @@ def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) 
     """Every value is a string, and a key that the launcher does not know can make it reorder the arguments."""
     config = {
         "bin_path": manifest.code,
-        "block_dim": str(math.prod(manifest.grid)),
-        "device_id": str(manifest.device),
-        "ffts": "Y" if any(slot.kind == "ffts" for slot in manifest.parameters) else "N",
+        "block_dim": str(math.prod(manifest.launch.geometry.grid)),
+        "device_id": str(manifest.launch.device),
+        "ffts": "Y" if any(slot.kind == "ffts" for slot in manifest.launch.slots) else "N",
         "input_path": ";".join(entry.file if entry.size else _EMPTY for entry in inputs) or _EMPTY,
         "input_size": ";".join(str(entry.size) for entry in inputs) or "0",
-        "kernel_name": manifest.kernel,
-        "magic": magic_name(magic_for(image, manifest.kernel, manifest.magic)),
+        "kernel_name": manifest.launch.kernel.symbol,
+        "magic": magic_name(magic_for(image, manifest.launch.kernel.symbol, manifest.magic)),
         "old_mode": "0" if _through_acl(manifest) else "1",
     }
-    if manifest.tiling:
-        config["tiling_data_path"] = f"{TILING};{len(manifest.tiling.hex)}"
-    if key_for(image, manifest.tiling_key) is not None:
-        config["tiling_key"] = str(manifest.tiling_key)
+    if manifest.launch.tiling:
+        config["tiling_data_path"] = f"{TILING};{len(manifest.launch.tiling.data)}"
+    if key_for(image, manifest.launch.kernel.tiling_key) is not None:
+        config["tiling_key"] = str(manifest.launch.kernel.tiling_key)
     return json.dumps(config).encode()
 
 
@@ -144,18 +160,22 @@ def read_kernel_config(folder: Path) -> Manifest:
 
     symbol, acl = config["kernel_name"], config.get("old_mode", "1") != "1"
     call = "aclrtLaunchKernelWithConfig" if acl else "rtKernelLaunch"
-    grid = (int(config["block_dim"]), 1, 1)
-    manifest = Manifest(0, "cann", call, symbol, symbol, symbol, grid, (1, 1, 1), ArgumentBlock(b""), [])
+    kernel = Kernel(symbol, symbol, symbol, tiling_key=int(config["tiling_key"]) if "tiling_key" in config else None)
+    geometry = Geometry((int(config["block_dim"]), 1, 1), (1, 1, 1))
+    conventions = runtime_named("cann").conventions(call)
+    manifest = Manifest(
+        LaunchDescription("cann", call, conventions, kernel, geometry, ArgumentBlock(b""), ()), finished=True
+    )
     manifest.code, manifest.has_inputs = local(config["bin_path"]), True
     manifest.magic = Hex(MAGICS[config["magic"]]) if "magic" in config else None
-    manifest.tiling_key = Hex(int(config["tiling_key"])) if "tiling_key" in config else None
     manifest.left_out.append("the outputs: MindStudio does not record them")
 
+    slots: list[Slot] = []
     words: list[int] = []
 
     def add_slot(kind: str, word: int = 0) -> int:
         offset = WORD * len(words)
-        manifest.parameters.append(Slot(offset, WORD, kind, is_pointer=True, hidden=kind in ("ffts", "overflow")))
+        slots.append(Slot(offset, WORD, kind, is_pointer=True, hidden=kind in ("ffts", "overflow")))
         words.append(word)
         return offset
 
@@ -169,23 +189,24 @@ def read_kernel_config(folder: Path) -> Manifest:
         if size:
             manifest.buffers.append(Region(address, size, "kernel_config", address, size, before=file))
             manifest.pointers.append(Pointer(None, offset, address, size, "kernel_config", offset, position))
+    tiling = None
     if listed("tiling_data_path"):
         if len(listed("tiling_data_path")) != 2:
             raise ValueError("tiling_data_path is not PATH;SIZE")
         path, size_text = listed("tiling_data_path")
         data = file_inside(folder, local(path)).read_bytes()[: int(size_text)]
-        manifest.tiling = Tiling(add_slot("tiling"), data)
+        tiling = Tiling(add_slot("tiling"), data)
     add_slot("overflow")  # kernels for some chips read one, and the others never look
     head = struct.pack(f"<{len(words)}Q", *words)
-    manifest.argument_block = ArgumentBlock(head)
-    if manifest.tiling and manifest.tiling.hex:
-        patch = (manifest.tiling.slot or 0, len(head))
-        manifest.argument_block = ArgumentBlock(head + manifest.tiling.hex, (patch,), HAS_TILING)
-    return Manifest.from_json(json.loads(json.dumps(manifest.to_json())))  # for its checks
+    block = ArgumentBlock(head)
+    if tiling and tiling.data:
+        block = ArgumentBlock(head + tiling.data, ((tiling.offset or 0, len(head)),), HAS_TILING)
+    manifest.launch = manifest.launch._replace(arguments=block, slots=tuple(slots), tiling=tiling)
+    return manifest
 
 
 def _needs_sync_slot(folder: Path, manifest: Manifest) -> bool:
     image = only_image(file_inside(folder, manifest.code or "").read_bytes())
-    key = key_for(image, manifest.tiling_key)
-    kernel = image.kernel(manifest.kernel) if key is None else image.kernel_for_key(key)
+    key = key_for(image, manifest.launch.kernel.tiling_key)
+    kernel = image.kernel(manifest.launch.kernel.symbol) if key is None else image.kernel_for_key(key)
     return bool(kernel and kernel.needs_sync_slot)

@@ -1,0 +1,67 @@
+"""AMD HIP, as the rest of interpose sees it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from interpose.model.description import Conventions
+from interpose.runtimes.hip.error_codes import ERROR_CODES
+from interpose.runtimes.library import Installation
+from interpose.runtimes.runtime import CppParts, Runtime
+
+if TYPE_CHECKING:
+    from interpose.binaries import Image
+    from interpose.model.manifest import Manifest
+    from interpose.runtimes.adapter import Adapter
+    from interpose.runtimes.device import Caller, Device
+    from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.replayer import Replayer
+    from interpose.runtimes.shim import Shim, Upcall
+
+_CONVENTIONS = Conventions(exact_metadata=True)
+
+
+class HipRuntime(Runtime):
+    installation = Installation(
+        title="HIP",
+        names=("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5"),
+        home_variable="ROCM_PATH",
+        default_home="/opt/rocm",
+        subfolder="lib",
+        python_packages=("torch", "_rocm_sdk_core"),
+        device_file="/dev/kfd",
+        how_to_get="install ROCm, or put the folder of libamdhip64.so on LD_LIBRARY_PATH",
+    )
+    error_codes = ERROR_CODES
+    code_file = "code.hsaco"
+
+    def conventions(self, call: str) -> Conventions:
+        return _CONVENTIONS
+
+    def adapter(self, shim: Shim, timeout: float) -> Adapter:
+        from interpose.runtimes.hip.adapter import HipAdapter
+
+        return HipAdapter(shim, timeout)
+
+    def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
+        from interpose.runtimes.hip.editor import HipEditor
+
+        return HipEditor(adapter, upcall, context)
+
+    def device(self, call: Caller, number: int) -> Device:
+        from interpose.runtimes.hip.device import HipDevice
+
+        return HipDevice(call, number)
+
+    def replayer(self, manifest: Manifest, call: Caller) -> Replayer:
+        from interpose.runtimes.hip.replayer import HipReplayer
+
+        return HipReplayer(manifest, call)
+
+    def cpp_parts(self, manifest: Manifest, image: Image) -> CppParts:
+        from interpose.runtimes.hip.cpp import cpp_parts
+
+        return cpp_parts(manifest, image)
+
+
+RUNTIME = HipRuntime()
