@@ -8,13 +8,15 @@ import interpose
 from interpose.agent.graphs import Graphs
 from interpose.agent.scratch import Lease, Scratch
 from interpose.checks.bounds import Bounds
-from interpose.runtimes.shim import PER_THREAD_STREAM, Call
+from interpose.runtimes.hip.adapter import HipAdapter
+from interpose.runtimes.shim import PER_THREAD_STREAM, Call, Entry
 
 
 def test_bounds_does_not_repair_a_zone_that_was_freed_while_it_was_read(tmp_path):
     bounds, memory = Bounds(interpose.Options({}, tmp_path)), Mock()
     allocation = interpose.Allocation(1, 1 << 20, 64, "device", 0, guard=4096)
-    call = Mock(size=64, allocation=allocation, stack=(), runtime="hip")
+    call = Mock(size=64, allocation=allocation, call_site="main")
+    memory.block_size = call.memory.block_size = 1
     list(bounds.on_allocate(call))
     call.memory.read.side_effect = lambda address, size: bytearray(call.memory.write.call_args.args[1])
 
@@ -23,18 +25,17 @@ def test_bounds_does_not_repair_a_zone_that_was_freed_while_it_was_read(tmp_path
         return bytearray(size)
 
     memory.read.side_effect = read_the_next_owners_data
-    assert bounds._damages(memory, "hip", allocation) == []
+    assert bounds._damages(memory, allocation) == []
     assert memory.read.called and not memory.write.called
 
 
 def test_a_captured_launch_keeps_its_scratch_while_another_graph_is_destroyed():
     graphs, device = Graphs(Mock()), Mock(was_reset=False)
-    launch = Mock(_call=Call(graph=1, handle=5), _leases=(Lease(device, 4096, 8),), call="hipLaunchKernel")
-    launch._adapter.latest_task.return_value = (0, 0)
+    member = Mock(call=Call(graph=1, node=5), leases=(Lease(device, 4096, 8),))
     # Placing a node drops its graph's plan, which is where the other thread gets its turn.
     graphs[1].plan = object()
     graphs._process.shim.agent = SimpleNamespace(forget_plans=lambda: graphs._destroy(2))
-    graphs.add(launch)
+    graphs.add(member, HipAdapter(Mock(), 1), Entry("hipLaunchKernel", "hip", 0, 0), 0)
     device.free.assert_not_called()
     graphs._destroy(1)
     device.free.assert_called_once_with(4096)

@@ -11,10 +11,9 @@ GRAPH, STREAM = 1, 7
 
 
 def capture(graphs):
-    launch = Mock(_call=Call(graph=GRAPH), _leases=(), call="rtKernelLaunch", runtime="cann", stream=STREAM)
-    launch._adapter.latest_task.return_value = (0, 0)
-    graphs.add(launch)
-    return launch._running_site
+    member = Mock(call=Call(graph=GRAPH), leases=())
+    graphs.add(member, CannAdapter(Mock(), 1), Mock(), STREAM)
+    return member
 
 
 def end_capture(graphs):
@@ -24,7 +23,7 @@ def end_capture(graphs):
 
 
 def kernels(graphs):
-    return [member.site for member in graphs[GRAPH].members]
+    return graphs[GRAPH].members
 
 
 def test_a_new_graph_does_not_inherit_the_kernels_of_one_that_a_reset_took():
