@@ -104,11 +104,13 @@ def _apt_get(suite, scratch, *arguments):
     settings += [f"APT::Sandbox::User={getpass.getuser()}", "Acquire::Retries=3"]
 
     def run(*words):
-        command = [tool("apt-get"), "-qq", *(f"-o{setting}" for setting in settings), *words]
+        command = [tool("apt-get"), "-qq", "-c", state / "apt.conf", *(f"-o{setting}" for setting in settings), *words]
         return subprocess.run(command, cwd=scratch, capture_output=True, text=True)
 
     if not state.exists():
         (state / "lists/partial").mkdir(parents=True)
+        # In container images, an update's hooks delete the files that the machine's own apt-get is installing.
+        (state / "apt.conf").write_text("#clear APT::Update::Post-Invoke;\n#clear APT::Update::Post-Invoke-Success;\n")
         (state / "sources.list").write_text(f"deb [arch=amd64 signed-by={_KEYRING}] {_mirror()} {suite} main\n")
         update = run("update", "--error-on=any")
         if update.returncode:

@@ -46,6 +46,7 @@ def test_the_trace_equals_the_packet_log(llama, bare, tmp_path):
     assert_undisturbed(outcome, bare)
     outcome.assert_trace_equals_packets()
     assert graph_launches(outcome)
+    assert all(launch["args"] for launch in as_run(outcome.launches))
     kernels = {packet["kernel"] for packet in outcome.packets}
     assert any(kernel.startswith("Cijk_") for kernel in kernels)
     assert any("rms_norm_f32" in kernel for kernel in kernels)

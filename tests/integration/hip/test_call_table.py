@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.bed import corpus, hip
+from tests.bed import corpus, debian, hip
 from tests.integration.hip import call_table
 from tests.integration.hip.bench import library_mock, symbols
 
@@ -46,7 +46,8 @@ def exports():
 
 
 def test_the_runtimes_export_no_launch_load_or_allocation_that_we_miss(table, exports):
-    assert uncovered(exports, table) == set()
+    with debian.trial(hip.newest_packages()):  # a later version than the pinned one may have new calls
+        assert uncovered(exports, table) == set()
     assert [reason for reason, rule in LEFT_OUT.items() if not any(re.fullmatch(rule, name) for name in exports)] == []
 
 
