@@ -20,6 +20,10 @@ from tests.standins.cann import device_elf
 from tests.standins.cann.device_elf import Kernel
 
 LAYOUTS = ("8.5", "9.2")
+# A runtime whose rtArgsEx_t has 16-bit offsets; see old_scenarios(). aclrtGetVersion gives 1.10.0 for it, 1.16.0 for
+# 8.5 and 1.17.0 for 9.2. It has no rts calls, no graph capture and no aclsysGetCANNVersion.
+OLD_LAYOUT = "8.0"
+VERSION_FLAGS = {OLD_LAYOUT: ("-DCANN_8_0", "-DCANN_8_5"), "8.5": ("-DCANN_8_5",), "9.2": ()}
 STANDIN = REPOSITORY / "tests/standins/cann"
 APPS = REPOSITORY / "tests/apps/cann"
 EXAMPLE = REPOSITORY / "examples/cann"
@@ -44,19 +48,26 @@ INTERFACE = headers(STANDIN / "include", STANDIN / "include/acl", STANDIN / "inc
 
 
 def libraries(layout, compiler="gcc"):
-    """The folder of libruntime.so, libacl_rt_impl.so, libacl_rt.so, libascendcl.so and libascend_dump.so."""
-    assert layout in LAYOUTS
-    sources = sorted(STANDIN.glob("*.c"))
+    """The folder of libruntime.so, libacl_rt_impl.so, libacl_rt.so, libascendcl.so and libascend_dump.so.
+
+    OLD_LAYOUT has neither of the libacl_rt libraries.
+    """
+    sources, old_exports = sorted(STANDIN.glob("*.c")), STANDIN / "exports_8_0.map"
+    flags = (*FLAGS, *VERSION_FLAGS[layout], "-fvisibility=hidden", "-ffunction-sections")
 
     def build(folder):
         def link(name, *inputs):
             search = ("-L.", "-Wl,-rpath,$ORIGIN,-z,nodelete,-z,defs")
             check(compiler, "-shared", "-pthread", "-o", name, f"-Wl,-soname,{name}", *search, *inputs, cwd=folder)
 
-        version = ["-DCANN_8_5"] if layout == "8.5" else []
-        check(tool(compiler), *FLAGS, *version, "-fvisibility=hidden", "-c", *sources, cwd=folder)
+        check(tool(compiler), *flags, "-c", *sources, cwd=folder)
         runtime = [f"{source.stem}.o" for source in sources if not source.name.startswith(("acl_", "adump"))]
         link("libascend_dump.so", "adump.o")
+        if layout == OLD_LAYOUT:
+            only_old_calls = f"-Wl,--version-script={old_exports},--gc-sections"
+            link("libruntime.so", only_old_calls, *runtime, "-ldl")
+            link("libascendcl.so", only_old_calls, "acl_front.o", "acl_impl.o", "-lruntime", "-lascend_dump")
+            return
         if layout == "8.5":
             link("libruntime.so", *runtime, "-ldl")
             link("libacl_rt_impl.so", "acl_impl.o", "-lruntime", "-lascend_dump")
@@ -66,7 +77,7 @@ def libraries(layout, compiler="gcc"):
         link("libacl_rt.so", "acl_front.o", "-lacl_rt_impl")
         link("libascendcl.so", "acl_front.o", "-lacl_rt_impl")
 
-    inputs = [*sources, *headers(STANDIN), *INTERFACE, compiler, FLAGS]
+    inputs = [*sources, old_exports, *headers(STANDIN), *INTERFACE, compiler, flags]
     return cached(f"cann-{layout}", inputs, build)
 
 
@@ -186,13 +197,18 @@ def add_kernel(*flags, core="aiv", parameters=False, compiler="gcc"):
 def launch_calls(layout):
     """The calls through which scenarios() can run a kernel on a layout."""
     calls = re.findall(r'^    {"(\w+)"', (APPS / "launch_forms.c").read_text(), re.MULTILINE)
-    absent = "ArgsArray|SIMT" if layout == "8.5" else "ExByFuncHandle"
-    return [call for call in calls if call not in CPU_CALLS and not re.search(absent, call)]
+    absent = {OLD_LAYOUT: "^rts|^acl|ExByFuncHandle|ArgsArray|SIMT", "8.5": "ArgsArray|SIMT", "9.2": "ExByFuncHandle"}
+    return [call for call in calls if call not in CPU_CALLS and not re.search(absent[layout], call)]
 
 
 def scenarios(compiler="gcc"):
     """The program that launches a kernel file in each form; its usage is at the top of scenarios.c."""
     return program(APPS / "scenarios.c", APPS / "launch_forms.c", compiler=compiler)
+
+
+def old_scenarios():
+    """scenarios() as compiled against the headers of OLD_LAYOUT."""
+    return program(APPS / "scenarios.c", APPS / "launch_forms.c", "-DCANN_8_0")
 
 
 def scenario_list(kernel, lines):

@@ -2,7 +2,8 @@
 
     subprocess.run(["python", "script.py"], env=os.environ | npu_clients.environment(log))
 
-An operator that the mock lacks ends the process with a message that names a missing aclop function.
+The operators are those of tests/standins/aclnn/operators.def. Any other ends the process with a message, and so does
+printing a tensor that is still on the device.
 """
 
 import os
@@ -19,7 +20,8 @@ _OTHER_LIBRARIES = (
 )
 _CANN_SYMBOL = re.compile(r"acl(?!rtlaunch_)|rts?[A-Z]|Msprof|Hccl")
 # A function that only returned an error would leave torch_npu looping over garbage for minutes.
-_ABORTING = 'void {0}(void) {{ fputs("CANN stand-in: {0} is not implemented\\n", stderr); abort(); }}\n'
+_ABORTING = 'void {}(void) {{ fputs("CANN stand-in: {}\\n", stderr); abort(); }}\n'
+_NO_OPERATOR = "this operator is not among the mock's (tests/standins/aclnn/operators.def); call .cpu() first"
 
 
 def install():
@@ -58,6 +60,12 @@ def _symbols(option, *libraries):
     return {line.split()[0] for line in check(tool("nm"), "-DP", option, *libraries).splitlines() if line}
 
 
+def _stub(name):
+    """torch_npu describes tensors for the older aclop interface when it finds no aclnn operator."""
+    is_fallback = name == "aclCreateTensorDesc" or name.startswith("aclop")
+    return _ABORTING.format(name, _NO_OPERATOR if is_fallback else f"{name} is not implemented")
+
+
 def _toolkit():
     """The rest of a CANN installation. The wheels bind every symbol at load, so each that is missing gets a stub."""
     runtime, support = cann.libraries("9.2"), cann.STANDIN / "toolkit/support.c"
@@ -74,7 +82,7 @@ def _toolkit():
         gcc(support, "-o", "libsupport.so")
         present = _symbols("--defined-only", folder / "lib64/libsupport.so", *runtime.glob("*.so"))
         absent = sorted(filter(_CANN_SYMBOL.match, _symbols("--undefined-only", *clients) - present))
-        stubs = "#include <stdio.h>\n#include <stdlib.h>\n" + "".join(map(_ABORTING.format, absent))
+        stubs = "#include <stdio.h>\n#include <stdlib.h>\n" + "".join(map(_stub, absent))
         (folder / "absent.c").write_text(stubs)
         gcc(
             support,

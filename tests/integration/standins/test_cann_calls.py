@@ -343,3 +343,58 @@ def test_size_words_go_to_the_next_launch_only(on_device):
         assert rt.launch(args_ex(buffer(1))) == rt.launch(args_ex(buffer(1))) == 0
         assert [task["size_info"] for task in cann.tasks(rt.log)] == [[0x2000, 1, 64], None]
         assert rt.AdumpGetSizeInfoAddr(1001, byref(index)) is rt.AdumpGetDFXInfoAddrForDynamic(4, buffer(0)) is None
+
+
+def test_the_kernels_type_decides_on_the_sync_slot_and_not_its_symbol(on_device):
+    has_slot = {
+        cann.Kernel("vector", 0, core="aiv"): False,
+        cann.Kernel("vector_in_sync", 1, core="aiv", cross_core=True): True,
+        cann.Kernel("mixed", 2, core="mix"): True,
+        cann.Kernel("vector_fallback", 3, core="aiv_fallback"): False,
+        cann.Kernel("cube_fallback", 4, core="aic_fallback"): False,
+        cann.Kernel("fallback_in_sync", 5, core="aic_fallback", cross_core=True): True,
+        cann.Kernel("without_metadata", 6, core="aiv_fallback", metadata=False): True,
+    }
+
+    def launch(rt):
+        for kernel, expected in has_slot.items():
+            function = rt.make("aclrtBinaryGetFunctionByEntry", rt.binary, kernel.key)
+            handle = rt.make("aclrtKernelArgsInit", function)
+            rt.make("aclrtKernelArgsAppend", handle, buffer(77), 8)
+            assert rt.aclrtKernelArgsFinalize(handle) == 0
+            assert rt.aclrtLaunchKernelWithConfig(function, 1, rt.stream, None, handle, None) == 0
+            assert cann.words(rt.last_task())[0] == (rt.make("aclrtGetHardwareSyncAddr") if expected else 77), kernel
+
+    on_device(launch, cann.kernel_file(None, *has_slot))
+
+
+def test_launch_attributes_are_logged_in_either_form(on_device):
+    @on_device
+    def _(rt):
+        def logged():
+            return [rt.last_task()[name] for name in ("schedule_mode", "ub_size", "engine", "block_offset")]
+
+        options = (c_uint32 * 20)(*(word for pair in enumerate([0xCD02, 4096, 1, 3], 1) for word in (*pair, 0, 0, 0)))
+        config = buffer(ctypes.addressof(options), 4)
+        assert rt.aclrtLaunchKernelWithHostArgs(rt.function, 1, rt.stream, config, buffer(1), 8, None, 0) == 0
+        assert logged() == [2, 4096, 1, 3]
+        task = struct.pack("<2xBxI4xI", 1, 5, 512)
+        assert rt.rtLaunchKernelByFuncHandleV3(rt.function, 1, args_ex(buffer(1)), rt.stream, task) == 0
+        assert logged() == [1, 512, 0, 5]
+        assert rt.rtVectorCoreKernelLaunch(rt.stub(), 1, args_ex(buffer(1)), None, rt.stream, 0, task) == 0
+        assert logged() == [1, 512, 1, 5]
+        assert rt.launch(args_ex(buffer(1))) == 0
+        assert logged() == [0, 0, 0, 0]
+
+
+def test_a_dump_scene_given_to_aclinit_turns_the_ring_on(on_device, tmp_path):
+    config = tmp_path / "acl.json"
+    config.write_text('{"dump":{"dump_scene":"lite_exception"}}')
+
+    @on_device
+    def _(rt):
+        index = c_uint64()
+        assert rt.AdumpGetDFXInfoAddrForDynamic(4, byref(index)) is None
+        assert rt.aclInit(bytes(config)) == 0
+        assert rt.AdumpGetDFXInfoAddrForDynamic(4, byref(index))
+        assert index.value == 0xA5A5A5A5 << 32

@@ -122,3 +122,22 @@ def test_generated_stubs(run, log, variant, calls, tiling_slot):
     assert run(cann.stub_program(*variant), soc="Ascend310P3", status=1).stdout.startswith("add_custom was built for")
     assert run(cann.stub_program(*variant)).stdout == CORRECT
     assert [(task["call"], cann.words(task)[tiling_slot]) for task in cann.tasks(log)] == [(c, TILING) for c in calls]
+
+
+def test_each_runtime_tells_its_version():
+    script = """import ctypes
+acl, parts = ctypes.CDLL("libascendcl.so"), [ctypes.c_int() for _ in range(3)]
+acl.aclrtGetVersion(*map(ctypes.byref, parts))
+release = ctypes.create_string_buffer(512)
+has_release = hasattr(acl, "aclsysGetCANNVersion") and not acl.aclsysGetCANNVersion(0, release)
+print(*(part.value for part in parts), has_release, release.value)"""
+    seen = [check(sys.executable, "-c", script, env=os.environ | cann.environment(name)) for name in cann.VERSION_FLAGS]
+    assert seen == ["1 10 0 False b''\n", "1 16 0 True b'8.5.0'\n", "1 17 0 True b'9.2.0'\n"]
+
+
+def test_the_old_runtime_takes_16_bit_offsets(log):
+    old = {"env": os.environ | cann.environment(cann.OLD_LAYOUT, log), "timeout": 60}
+    for call in cann.launch_calls(cann.OLD_LAYOUT):
+        assert check(cann.old_scenarios(), cann.add_kernel(), call, "host-input", **old) == CORRECT, call
+    newer = [cann.scenarios(), cann.add_kernel(), "rtKernelLaunchWithHandleV2", "host-input"]
+    assert subprocess.run(newer, capture_output=True, text=True, **old).stdout != CORRECT

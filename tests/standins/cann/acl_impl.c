@@ -5,7 +5,10 @@
 
 enum { ACL_MODULE = 33, INVALID_FILE = 100003, STREAM_NOT_COMPLETE = 507004, EVENT_NOT_COMPLETE = 507006 };
 
-#ifdef CANN_8_5
+#if defined(CANN_8_0)
+enum { MAJOR = 8, MINOR = 0, INTERFACE = 10 };
+#define rtsFuncGetByName rtBinaryGetFunctionByName /* it has no rts calls */
+#elif defined(CANN_8_5)
 enum { MAJOR = 8, MINOR = 5, INTERFACE = 16 };
 #else
 enum { MAJOR = 9, MINOR = 2, INTERFACE = 17 };

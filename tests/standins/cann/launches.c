@@ -16,8 +16,11 @@ static const struct attributes no_attributes;
 static struct attributes of_task(const rtTaskCfgInfo_t *config) {
     if (!config)
         return no_attributes;
-    return (struct attributes){
-        .schedule_mode = config->schemMode, .ub_size = config->localMemorySize, .block_offset = config->blockDimOffset};
+    struct attributes attributes = {.schedule_mode = config->schemMode, .block_offset = config->blockDimOffset};
+#ifndef CANN_8_0
+    attributes.ub_size = config->localMemorySize;
+#endif
+    return attributes;
 }
 
 static struct attributes on_vector_core(const rtTaskCfgInfo_t *config) {

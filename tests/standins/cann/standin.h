@@ -12,7 +12,7 @@ enum { IS_8_5 = 1 };
 enum { IS_8_5 = 0 };
 #endif
 
-enum { DEVICES = 2, GRANULE = 2 << 20, MAX_PARAMETERS = 128 };
+enum { DEVICES = 2, GRANULE = 2 << 20, MAX_PARAMETERS = 128, STREAM_ATTRIBUTES = 5 };
 
 enum status {
     INVALID = 107000,
@@ -141,6 +141,7 @@ struct stream {
     struct stream *next;
     struct context *context;
     uint32_t id, flags, next_task_id;
+    uint32_t attributes[STREAM_ATTRIBUTES][4]; /* only kept, for callers to read back */
     struct task *first, *last;
     uint64_t submitted, wanted, finished; /* counts of tasks */
     bool has_worker, updating;

@@ -210,6 +210,28 @@ int rtDeviceSynchronizeWithTimeout(int32_t timeout) {
     return synchronize_device(timeout);
 }
 
+static int find_attribute(void *handle, int id, uint32_t (**attribute)[4]) {
+    struct stream *stream;
+    TRY(resolve_to_wait(handle, &stream));
+    REQUIRE(id >= 1 && id <= STREAM_ATTRIBUTES, INVALID);
+    *attribute = &stream->attributes[id - 1];
+    return 0;
+}
+
+int rtsStreamSetAttribute(void *stream, int id, const uint32_t value[4]) {
+    uint32_t(*attribute)[4];
+    TRY(find_attribute(stream, id, &attribute));
+    memcpy(attribute, value, sizeof *attribute);
+    return 0;
+}
+
+int rtsStreamGetAttribute(void *stream, int id, uint32_t value[4]) {
+    uint32_t(*attribute)[4];
+    TRY(find_attribute(stream, id, &attribute));
+    memcpy(value, attribute, sizeof *attribute);
+    return 0;
+}
+
 int rtGetStreamId(void *handle, int32_t *id) {
     REQUIRE(id, INVALID);
     REQUIRE(handle || current, NO_CONTEXT);

@@ -22,6 +22,14 @@ enum { RT_ERROR_NONE = 0, RT_MEMORY_HBM = 2 };
 typedef int32_t rtError_t;
 typedef void *rtStream_t;
 
+/* The headers of ACL 1.10 (mindspore-ai/graphengine) have 16-bit offsets, and those of 1.13 (CANN 8.1.RC1) 32-bit ones.
+ * The functions kept their names. */
+#ifdef CANN_8_0
+typedef uint16_t rtArgsOffset_t;
+#else
+typedef uint32_t rtArgsOffset_t;
+#endif
+
 typedef struct {
     uint32_t magic, version;
     const void *data;
@@ -29,13 +37,14 @@ typedef struct {
 } rtDevBinary_t;
 
 typedef struct {
-    uint32_t addrOffset, dataOffset;
+    rtArgsOffset_t addrOffset, dataOffset;
 } rtHostInputInfo_t;
 
 typedef struct {
     void *args;
     rtHostInputInfo_t *hostInputInfoPtr;
-    uint32_t argsSize, tilingAddrOffset, tilingDataOffset;
+    uint32_t argsSize;
+    rtArgsOffset_t tilingAddrOffset, tilingDataOffset;
     uint16_t hostInputInfoNum;
     uint8_t hasTiling, isNoNeedH2DCopy, reserved[4];
 } rtArgsEx_t;
@@ -45,7 +54,7 @@ typedef struct {
     rtHostInputInfo_t *hostInputInfoPtr, *kernelOffsetInfoPtr;
     uint32_t argsSize;
     uint16_t hostInputInfoNum, kernelOffsetInfoNum;
-    uint32_t soNameAddrOffset, kernelNameAddrOffset;
+    rtArgsOffset_t soNameAddrOffset, kernelNameAddrOffset;
     uint8_t isNoNeedH2DCopy;
     uint16_t timeout;
     uint8_t reserved;
@@ -68,7 +77,9 @@ typedef struct {
     uint8_t qos, partId, schemMode, d2dCrossFlag;
     uint32_t blockDimOffset;
     uint8_t dumpflag, neverTimeout, reserved[2];
+#ifndef CANN_8_0
     uint32_t localMemorySize;
+#endif
 } rtTaskCfgInfo_t;
 
 typedef struct {
@@ -186,6 +197,8 @@ int rtStreamSynchronizeWithTimeout(void *stream, int32_t timeout);
 int rtsStreamSynchronize(void *stream, int32_t timeout);
 int rtDeviceSynchronize(void);
 int rtDeviceSynchronizeWithTimeout(int32_t timeout);
+int rtsStreamSetAttribute(void *stream, int id, const uint32_t value[4]);
+int rtsStreamGetAttribute(void *stream, int id, uint32_t value[4]);
 int rtGetStreamId(void *stream, int32_t *id);
 int rtsStreamGetId(void *stream, int32_t *id);
 int rtEventCreate(void **event);
