@@ -1,12 +1,18 @@
 """Reads the text files that users write, and writes ours so that only their owner can read them."""
 
 import io
+import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from interpose.errors import InputError
 from interpose.text import byte_count
+
+# A manifest with all the pointers and buffers that a dump can have takes less than half of each.
+MAX_JSON_SIZE = 128 << 20
+MAX_JSON_VALUES = 4_000_000
 
 
 def read_source(path: Path, limit: int, errors: str = "strict") -> str:
@@ -25,6 +31,19 @@ def read_source(path: Path, limit: int, errors: str = "strict") -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}:{line}: the file is not UTF-8; save it as UTF-8") from None
+
+
+def read_json(path: Path, limit: int = MAX_JSON_SIZE) -> Any:
+    """A file of a run or a dump. Raises ValueError."""
+    if path.stat().st_size > limit:
+        raise ValueError(f"it is larger than the limit of {byte_count(limit)}")
+    data = path.read_bytes().rstrip(b"\0")  # MindStudio ends its files so
+    if sum(map(data.count, b",[{")) > MAX_JSON_VALUES:  # each takes up to 30 times its text's size in memory
+        raise ValueError(f"it is past the limit of {MAX_JSON_VALUES:,} values")
+    try:
+        return json.loads(data)
+    except RecursionError:
+        raise ValueError("its lists and objects are nested too deeply") from None
 
 
 def make_private_folder(path: Path) -> None:

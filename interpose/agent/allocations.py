@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+
 from interpose.agent.events import LiveEvent, Resume
 from interpose.agent.loading import Hook
 from interpose.agent.process import Process
@@ -51,6 +53,7 @@ class LiveAllocationCall(LiveEvent, AllocationCall):
         return self._allocation if self._allocation.address else None
 
     def guard(self, size: int) -> None:
+        size = operator.index(size)
         if not 0 <= size <= _LARGEST_GUARD or size % _GUARD_UNIT:
             raise InputError(f"a guard's size is a multiple of {_GUARD_UNIT} up to 1 GiB, not {size}")
         if self._returned or not self._entry.form & GUARDABLE or not 0 < self.size < 1 << 62:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable
@@ -16,6 +17,7 @@ from interpose.agent.process import Process
 from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.model import record
+from interpose.model.frames import stored
 from interpose.model.launch import Event, Frame, StreamEvent
 from interpose.model.memory import Memory
 from interpose.runtimes.adapter import Adapter
@@ -182,7 +184,7 @@ class LiveEvent(Event):
     def report(self, message: str) -> None:
         self._reported = True
         hook = self._hook.name if self._hook else None
-        stack = [frame._asdict() for frame in self.stack] if self._address else []
+        stack = stored(self.stack) if self._address else []
         heading = f"{hook}: {self._subject}" if hook else self._subject
         self._process.journal.finding(heading, **self._identity, hook=hook, message=str(message), stack=stack)
 
@@ -238,7 +240,7 @@ class LiveStreamEvent(LiveEvent, StreamEvent):
 
     def annotate(self, name: str, value: Any) -> None:
         try:
-            json.dumps(value)
+            value = json.loads(json.dumps(value, default=operator.index))  # which takes numpy's integers
         except (TypeError, ValueError) as error:
             raise InputError(f"an annotation must be a JSON value: {error}") from None
         self._process.journal.append("annotation", **self._identity, name=str(name), value=value)

@@ -130,6 +130,7 @@ class LiveLaunch(LaunchReader):
         pointer = buffer.address if isinstance(buffer, Buffer) else operator.index(buffer)
         if not 0 < pointer < 1 << 64:
             raise Refused(f"cannot append {pointer:#x}: it is null, or no address")
+        offset = None if offset is None else operator.index(offset)
         self._edits, offset = self._editor.append(self._editable(), pointer, offset)
         return offset
 

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from interpose.config import BUILT_IN_HOOKS, Config, HookEntry
-from interpose.config.hook_entries import CHECKS
+from interpose.config.hook_entries import CHECKS, is_hook_file
 from interpose.errors import Error, InputError
 from interpose.model.hooks import Registration, collecting
 from interpose.model.options import Options
@@ -51,7 +51,7 @@ def load_hooks(config: Config) -> list[Hook]:
     """Raises InputError, with the file and line where there is one."""
     hooks = []
     for position, entry in enumerate([HookEntry(_POISON)] * config.poison + list(config.hooks)):
-        is_file = entry.use.endswith(".py")
+        is_file = is_hook_file(entry.use)
         given = entry.selectors
         if entry.use == "dump" and config.keep_last is not None:
             given = Selectors(count="all").override(given)
@@ -79,7 +79,7 @@ def _registrations(entry: HookEntry, position: int) -> list[Registration]:
 
 def _import_afresh(use: str, position: int) -> tuple[ModuleType, str]:
     """Each entry gets a module of its own, so that one hook can be used twice with different options."""
-    if use.endswith(".py"):
+    if is_hook_file(use):
         module = sys.modules[f"interpose_hook_{position}"] = ModuleType(f"interpose_hook_{position}")
         module.__file__ = use
         sys.path.append(os.path.dirname(use))

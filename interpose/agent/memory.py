@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 from interpose.errors import InputError, Unavailable
@@ -23,15 +24,16 @@ class LiveMemory(Memory):
         self._wait = wait
 
     def find(self, address: int, *, freed: bool = False) -> Allocation | None:
+        address = operator.index(address)  # numpy's integers overflow in sums, and ctypes does not take them
         return self._shim.find_allocation(address, freed=freed) if 0 < address < 1 << 64 else None
 
     def ask_runtime(self, address: int) -> Allocation | None:
-        device = self._device()
+        address, device = operator.index(address), self._device()
         extent = device.address_range(address) if 0 < address < 1 << 64 else None
         return Allocation(0, *extent, "device", device.number) if extent else None
 
     def has_peer_access(self, device: int, peer: int) -> bool:
-        return bool(self._shim.agent.has_peer_access(device, peer))
+        return bool(self._shim.agent.has_peer_access(operator.index(device), operator.index(peer)))
 
     def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
         found: list[tuple[int, int, Allocation]] = []
@@ -50,16 +52,19 @@ class LiveMemory(Memory):
         return found
 
     def read(self, address: int, size: int) -> bytearray:
+        address, size = operator.index(address), operator.index(size)
         data = bytearray(size)
         if device := self._ready(address, size):
             device.read(address, data)
         return data
 
     def write(self, address: int, data: bytes | bytearray) -> None:
+        address = operator.index(address)
         if device := self._ready(address, len(data)):
             device.write(address, data)
 
     def fill(self, address: int, size: int, byte: int) -> None:
+        address, size, byte = map(operator.index, (address, size, byte))
         if device := self._ready(address, size):
             device.fill(address, size, byte)
 

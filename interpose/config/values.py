@@ -14,7 +14,7 @@ Keys = tuple[str | int, ...]
 Value = TypeVar("Value")
 
 
-_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?) *(ms|s|min)?")
+_DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)\s*(ms|s|min)?")
 _SECONDS = {"ms": 0.001, "s": 1, "min": 60}
 _LONGEST_WAIT = 10**6
 MAX_DEPTH = 32

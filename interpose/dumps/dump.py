@@ -13,7 +13,7 @@ from interpose.dumps.folder import DumpFolder
 from interpose.dumps.manifest_json import MANIFEST, from_json, to_json
 from interpose.dumps.views import View, find_view, views
 from interpose.errors import InputError
-from interpose.files import file_inside
+from interpose.files import file_inside, read_json
 from interpose.runtimes.runtime import Runtime, all_runtimes
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def _open_folder(path: Path) -> DumpFolder:
     name = next(name for name in (MANIFEST, *_launcher_files()) if os.path.lexists(path / name))
     try:
         if name == MANIFEST:
-            return DumpFolder(path, from_json(json.loads(file_inside(path, MANIFEST).read_bytes())))
+            return DumpFolder(path, from_json(read_json(file_inside(path, MANIFEST))))
         foreign = _launcher_files()[name].read_launcher_file(path)
         return DumpFolder(path, from_json(json.loads(json.dumps(to_json(foreign)))), trusted=True)  # for its checks
     except (ValueError, RecursionError) as error:

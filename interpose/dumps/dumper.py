@@ -173,7 +173,7 @@ def _manifest(launch: Launch, description: LaunchDescription) -> Manifest:
     """All but the memory."""
     runtime = runtime_named(launch.runtime)
     manifest = Manifest(description, os.getpid(), launch.rank, launch.target, finished=False)
-    manifest.stack = [frame._asdict() for frame in launch.stack]
+    manifest.stack = stored(launch.stack)
     manifest.left_out += runtime.unrecorded(description)
     if (magic := runtime.magic(launch.kernel)) is not None:
         manifest.magic = Hex(magic)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 from interpose.errors import InputError
@@ -19,7 +20,7 @@ class Expression:
     """Text, an integer, or PyPTO's JSON form. It is parsed at once; names are looked up when it is evaluated."""
 
     def __init__(self, source: str | int | list[Any]) -> None:
-        self.source = source
+        self.source = source = int(source) if isinstance(source, Integral) and not isinstance(source, int) else source
         try:
             self._tree = _parse(source)
         except RecursionError:  # from json, given thousands of nested lists

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, overload
+from typing import TYPE_CHECKING, Any, Protocol, SupportsIndex, overload
 
 from interpose.datatypes import dtypes
 from interpose.errors import InputError, Unavailable
@@ -149,14 +150,16 @@ class Arguments(Sequence[Argument]):
         return map(self.__getitem__, range(len(self)))
 
     @overload
-    def __getitem__(self, key: int | str) -> Argument: ...
+    def __getitem__(self, key: SupportsIndex | str) -> Argument: ...
 
     @overload
     def __getitem__(self, key: slice) -> Arguments: ...
 
-    def __getitem__(self, key: int | str | slice) -> Argument | Arguments:
+    def __getitem__(self, key: SupportsIndex | str | slice) -> Argument | Arguments:
         if not isinstance(key, int):
-            return Arguments.of(self._owner, self._slots[key]) if isinstance(key, slice) else self._named(key)
+            if isinstance(key, slice):
+                return Arguments.of(self._owner, self._slots[key])
+            return self[operator.index(key)] if hasattr(key, "__index__") else self._named(key)
         argument = Argument()
         argument._owner = self._owner
         try:

@@ -2,13 +2,43 @@
 
 import os
 import re
+import stat
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-StoredFrame = Mapping[str, Any]  # the fields of a `Frame`
+if TYPE_CHECKING:
+    from interpose.model.launch import Frame
+
+StoredFrame = Mapping[str, Any]  # the fields of a `Frame`, and what docs/run-format.md adds to them
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|^<frozen ")
+_BUILD_ID = (b"GNU", 3)  # the owner and type of its note
 _SYSTEM = re.compile(r"/(libc|libpthread|libstdc\+\+|ld-linux[^/]*)[.-][^/]*$")
+
+
+def stored(stack: Sequence["Frame"]) -> list[dict[str, Any]]:
+    return [{**frame._asdict(), "file_id": getattr(frame, "file_id", None)} for frame in stack]
+
+
+def file_identity(path: str) -> str | None:
+    """Text that changes when an ELF file does. Some files have no build id, and damage does not change that id."""
+    from interpose.binaries.elf import Elf
+    from interpose.binaries.span import FormatError, Span
+
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        notes = Elf(Span.of_file(Path(path))).notes()
+        build_id = next((note.head(64).hex() for owner, kind, note in notes if (owner, kind) == _BUILD_ID), "")
+    except (OSError, ValueError, FormatError):
+        return None
+    return f"{build_id}-{status.st_size}-{status.st_mtime_ns}"
+
+
+def is_system(path: str) -> bool:
+    return _SYSTEM.search(path) is not None
 
 
 def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
@@ -16,12 +46,13 @@ def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
     python = [frame for frame in stack if frame.get("line") is not None]
     own = [frame for frame in python if not _INSTALLED.search(str(frame.get("file")))]
     from_main = takewhile(lambda frame: frame.get("function") != "__libc_start_main", stack)
-    native = [frame for frame in from_main if not _SYSTEM.search(str(frame.get("file")))]
+    native = [frame for frame in from_main if not is_system(str(frame.get("file")))]
     innermost = python[:1] if own and own[0] is not python[0] and most > 1 else []
     return [_place(frame) for frame in (innermost + (own or python or native))[:most]]
 
 
 def _place(frame: StoredFrame) -> str:
+    frame = {**frame, **frame.get("source", {})}
     line, offset, function = frame.get("line"), frame.get("offset"), frame.get("function")
     position = f":{line}" if line is not None else f"+{offset:#x}" if isinstance(offset, int) else ""
     return shortest(str(frame.get("file"))) + position + (f" in {function}" if function else "")

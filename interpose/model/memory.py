@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -109,7 +110,8 @@ class Buffer:
         return self.size if self.exact else min(self.size, self.memory.window)
 
     def read(self, offset: int = 0, size: int | None = None) -> bytearray:
-        size = max(self.window - offset, 0) if size is None else size
+        offset = operator.index(offset)  # sums of numpy's integers overflow
+        size = max(self.window - offset, 0) if size is None else operator.index(size)
         self._check_range(offset, size)
         return self.memory.read(self.address + offset, size)
 
@@ -125,13 +127,14 @@ class Buffer:
         if dtype is None and self.dtype is None:
             raise InputError("this buffer's dtype is unknown: pass one, as in array('float32')")
         element = dtypes.array_type(self.dtype if dtype is None else dtype)
-        count = self.window // element.itemsize if count is None else count
+        count = self.window // element.itemsize if count is None else operator.index(count)
         flat: NDArray[Any] = numpy.frombuffer(self.read(0, count * element.itemsize), element)
         return flat.reshape(self.shape) if self.shape and numpy.prod(self.shape) == count else flat
 
     def write(self, data: Any, offset: int = 0) -> None:
         """Copy bytes, or a numpy array's elements, to the device."""
         raw = data.tobytes() if hasattr(data, "tobytes") else bytes(memoryview(data))
+        offset = operator.index(offset)
         self._check_range(offset, len(raw))
         self.memory.write(self.address + offset, raw)
 

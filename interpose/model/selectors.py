@@ -1,7 +1,9 @@
 """Which launches a hook wants. The file, the flags and the decorators share this one grammar."""
 
+import operator
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -97,6 +99,9 @@ def _outline(declaration: str) -> str:
 def parse_integer(value: object, least: int = 0, most: int = (1 << 63) - 1) -> int:
     if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,19}\s*", value):
         value = int(value)
+    elif hasattr(value, "__index__") and not isinstance(value, bool):
+        with suppress(TypeError):  # a numpy array has that method too
+            value = operator.index(value)
     if type(value) is not int or not least <= value <= most:
         bounds = f"of at least {least}" if most >> 62 else f"from {least} to {most}"
         raise InputError(f"expected a whole number {bounds}, not {value!r}")
@@ -117,17 +122,20 @@ def parse_globs(value: object) -> tuple[str, ...]:
 
 
 def _parse_ranks(value: object) -> frozenset[int]:
-    ranks: set[int] = set()
+    spans: list[tuple[int, int]] = []
     try:
         for item in value if isinstance(value, list | tuple | set | frozenset | range) else [value]:
             for span in item.split(",") if isinstance(item, str) else [item]:
                 ends = span.split("-", 1) if isinstance(span, str) else [span]
                 first = parse_integer(ends[0], 0, MAX_RANK)
-                ranks.update(range(first, parse_integer(ends[-1], first, MAX_RANK) + 1))
+                spans.append((first, parse_integer(ends[-1], first, MAX_RANK) + 1))
     except InputError:
-        ranks.clear()
-    if not ranks:
+        spans.clear()
+    if not spans:
         raise InputError(f'expected ranks from 0 to {MAX_RANK}, such as 3, [0, 1] or "0,2-4", not {value!r}')
+    ranks: list[int] = []
+    for first, end in sorted(spans):  # each rank once, however often it was given
+        ranks += range(max(first, ranks[-1] + 1 if ranks else 0), end)
     return frozenset(ranks)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from interpose.errors import InputError
 from interpose.reports import fault_address
+from interpose.reports.source_lines import SourceLines
 from interpose.reports.unfinished import covers, unfinished
 from interpose.runs.lanes import Wait
 from interpose.runs.launch import StoredLaunch
@@ -31,7 +32,7 @@ def crashes(
     status: int | None = None,
 ) -> list[dict[str, Any]]:
     """A report on each process that failed or has not ended. `command` and `status` are known only to `run`."""
-    reports = []
+    reports, sources = [], SourceLines()
     for process in processes:
         own_status = status if process.parent == os.getpid() else None
         state = "died" if own_status is not None and own_status < 0 else process.state
@@ -40,7 +41,7 @@ def crashes(
         troubled = process.events["fault"] or any(lane.has_failed_call() for lane in process.lanes)
         if not (cut_short or troubled or address is not None):
             continue
-        analysis = _Analysis(process, address)
+        analysis = _Analysis(process, address, sources)
         report = analysis.report(command)
         if cut_short or report["errors"] or report["fault"] or address is not None:
             reports.append((analysis.urgency, {**report, "state": state, "status": own_status}))
@@ -60,8 +61,9 @@ def refused_launches(process: Process) -> list[dict[str, Any]]:
 
 
 class _Analysis:
-    def __init__(self, process: Process, address: int | None) -> None:
+    def __init__(self, process: Process, address: int | None, sources: SourceLines) -> None:
         self._process = process
+        self._sources = sources
         self._address = address
         self._launches, waits = process.latest
         self._dumps = process.dumps_by_launch()
@@ -163,7 +165,7 @@ class _Analysis:
 
             with suppress(InputError):
                 stack = Dump(folder).manifest["stack"]
-        return {"dump": folder and str(folder), "stack": stack or []}
+        return {"dump": folder and str(folder), "stack": self._sources.added_to(stack or [])}
 
     def _ran(self) -> list[StoredLaunch]:
         before = (launch for launch in self._launches if launch.record.time <= self._failed_at)

@@ -17,6 +17,7 @@ from interpose.dumps.views import View, tensors
 from interpose.model import formatting
 from interpose.model.frames import telling
 from interpose.reports.buffer_statistics import statistics, statistics_text
+from interpose.reports.source_lines import SourceLines
 from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count, counted, printable
 
@@ -41,7 +42,8 @@ def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any
         "path": str(folder.path),
         "name": launch.kernel.label,
         "heading": formatting.heading(launch),
-        **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, "args", "stack")},
+        **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, "args")},
+        "stack": SourceLines().added_to(stored["stack"]),
         "arguments": [
             {"name": name, "value": value} for name, value in formatting.arguments(launch, locator(manifest))
         ],

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interpose.reports.crash import refused_launches
+from interpose.reports.source_lines import SourceLines
 from interpose.reports.unmatched import unmatched_entries, unmatched_hooks
 from interpose.runs.kernels import StoredKernel
 from interpose.runs.process import Process
@@ -23,6 +24,7 @@ def summarize(path: Path, processes: Sequence[Process], entries: Sequence[Kernel
         for event in process.events["counts"][-1:]:
             counts.update({name: count for name, count in event["counts"].items() if isinstance(count, int)})
     warnings = [event["message"] for process in processes for event in process.events["warning"]]
+    sources = SourceLines()
     refused = [launch for process in processes for launch in refused_launches(process)]
     return {
         "path": str(path),
@@ -35,7 +37,7 @@ def summarize(path: Path, processes: Sequence[Process], entries: Sequence[Kernel
         "kernels": _kernels(launches.values()),
         "refused": refused,
         "dumps": [dump for process in processes for dump in _dumps(process)],
-        "findings": [finding for process in processes for finding in _findings(process)],
+        "findings": [finding for process in processes for finding in _findings(process, sources)],
         "warnings": list(dict.fromkeys(warnings + [problem for process in processes for problem in process.damage()])),
         "counts": dict(counts),
         "unmatched": unmatched_hooks(processes),
@@ -61,14 +63,14 @@ def _kernels(counters: Iterable[Counter[StoredKernel]]) -> list[dict[str, Any]]:
     return sorted(rows.values(), key=lambda row: -row["launches"])
 
 
-def _findings(process: Process) -> list[dict[str, Any]]:
+def _findings(process: Process, sources: SourceLines) -> list[dict[str, Any]]:
     labels = {kernel.symbol: kernel.label for kernel in process.kernels.values()}
     return [
         {
             **process.identity,
             **{key: event[key] for key in ("launch", "kernel", "hook", "message")},
             "name": labels.get(event["kernel"], event["kernel"]),
-            "stack": event["stack"] or [],
+            "stack": sources.added_to(event["stack"] or []),
         }
         for event in process.events["finding"]
     ]

@@ -4,8 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+from interpose.files import MAX_JSON_SIZE, read_json
 from interpose.runs.lanes import refuse_newer
 
 Event = dict[str, Any]
@@ -72,7 +73,10 @@ def conforms(value: Any, shape: Any) -> bool:
 
 def read_description(path: Path) -> dict[str, Any] | None:
     """None if the file is damaged."""
-    description = _parse(path.read_bytes())
+    try:
+        description = read_json(path)
+    except ValueError:
+        return None
     if not conforms(description, {"format": int}):
         return None
     refuse_newer(path, description["format"])
@@ -86,7 +90,7 @@ def read_events(path: Path, *, annotations: bool = False) -> Iterator[Event | No
     if not path.is_file():
         return
     with path.open("rb") as file:
-        for line in file:
+        for line in _lines(file):
             if not annotations and line.startswith(_ANNOTATION):
                 continue
             event = _parse(line)
@@ -94,6 +98,16 @@ def read_events(path: Path, *, annotations: bool = False) -> Iterator[Event | No
                 yield None
             elif (shape := _EVENTS.get(event["event"])) is not None and annotations == (event["event"] == "annotation"):
                 yield {**dict.fromkeys(shape), **event} if conforms(event, shape) else None
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    """A line past the limit comes as an empty one. After a crash, a file can end in gigabytes of zeros."""
+    while line := file.readline(MAX_JSON_SIZE):
+        if len(line) == MAX_JSON_SIZE:
+            while line and not line.endswith(b"\n"):
+                line = file.readline(1 << 20)
+            line = b""
+        yield line
 
 
 def _parse(data: bytes) -> Any:

@@ -161,6 +161,7 @@ class Callers(ctypes.Structure):
     _fields_ = (
         ("python_thread", c_uint64),
         ("python_version", c_char_p),
+        ("unloads", c_uint64),
         ("count", c_uint64),
         ("addresses", c_uint64 * 64),
     )

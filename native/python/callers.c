@@ -9,6 +9,7 @@
 #include <alloca.h>
 #include <dlfcn.h>
 #include <execinfo.h>
+#include <link.h>
 
 // A return address is signed for the frame that saved it, so a borrowed one would fail the check.
 #ifdef __ARM_FEATURE_PAC_DEFAULT
@@ -59,7 +60,14 @@ static void find_python_thread(struct callers *callers) {
     callers->python_version = get_version ? (version = get_version()) : version;
 }
 
+static int note_unloads(struct dl_phdr_info *object, size_t size, void *callers) {
+    (void)size;
+    ((struct callers *)callers)->unloads = object->dlpi_subs;
+    return 1;
+}
+
 void find_callers(struct callers *callers) {
+    dl_iterate_phdr(note_unloads, callers);
     if (mark.caller_frame) {
         unwind_from_mark(callers);
         find_python_thread(callers);

@@ -7,6 +7,7 @@
 struct callers {
     void *python_thread;        // the calling thread's state in the application's own Python, if it has one
     const char *python_version; // set with it
+    uint64_t unloads;           // of libraries so far: while it stays the same, so does what an address means
     uint64_t count;
     void *addresses[64]; // innermost first, starting inside the shim
 };

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from interpose.binaries import Image, description
-from interpose.files import file_inside
+from interpose.files import file_inside, read_json
 from interpose.model.description import LaunchDescription, Tiling
 from interpose.model.kernel import Kernel
 from interpose.model.manifest import Hex, Manifest, Pointer, Read, Region, SavedLaunch, SideFile, only_image
@@ -23,6 +23,9 @@ CONFIG = "kernel_config.bin"
 TILING = "input_tiling.bin"
 MAGICS = {name: magic for name, magic in description.MAGICS.items() if "AICPU" not in name}
 _EMPTY = "n"
+_MAX_CONFIG_SIZE = 1 << 20
+_MAX_TILING_SIZE = 16 << 20
+_MAX_TENSORS = 4096
 _WORKSPACE_EXTRA = 16 << 20
 _MADE_UP_SPACING = 1 << 40
 
@@ -133,7 +136,7 @@ def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) 
 
 def read_kernel_config(folder: Path) -> Manifest:
     """A manifest for a folder that MindStudio wrote. It records no addresses, so they are made up."""
-    config = json.loads(file_inside(folder, CONFIG).read_bytes().rstrip(b"\0"))
+    config = read_json(file_inside(folder, CONFIG), _MAX_CONFIG_SIZE)
     if not isinstance(config, dict) or not all(isinstance(value, str) for value in config.values()):
         raise ValueError("it is not a JSON object of strings")
     for key in ("bin_path", "block_dim", "kernel_name", "input_path", "input_size"):
@@ -157,6 +160,8 @@ def read_kernel_config(folder: Path) -> Manifest:
     ]
     tensors += [("output", None, int(size)) for size in listed("output_size")]
     tensors += [("workspace", None, int(size) + _WORKSPACE_EXTRA) for size in listed("workspace_size")]
+    if len(tensors) > _MAX_TENSORS:
+        raise ValueError(f"it is past the limit of {_MAX_TENSORS:,} tensors")
 
     symbol, acl = config["kernel_name"], config.get("old_mode", "1") != "1"
     call = "aclrtLaunchKernelWithConfig" if acl else "rtKernelLaunch"
@@ -194,7 +199,10 @@ def read_kernel_config(folder: Path) -> Manifest:
         if len(listed("tiling_data_path")) != 2:
             raise ValueError("tiling_data_path is not PATH;SIZE")
         path, size_text = listed("tiling_data_path")
-        data = file_inside(folder, local(path)).read_bytes()[: int(size_text)]
+        with file_inside(folder, local(path)).open("rb") as tiling:
+            data = tiling.read(min(max(int(size_text), 0), _MAX_TILING_SIZE + 1))
+        if len(data) > _MAX_TILING_SIZE:
+            raise ValueError(f"the tiling data is larger than the limit of {_MAX_TILING_SIZE >> 20} MiB")
         tiling = Tiling(add_slot("tiling"), data)
     add_slot("overflow")  # kernels for some chips read one, and the others never look
     head = struct.pack(f"<{len(words)}Q", *words)

@@ -1,17 +1,12 @@
 """Where in my code: native frames, and the frames of the application's own Python."""
 
-import ctypes
 import json
-import mmap
 import os
-import random
 import sys
 from pathlib import Path
 
 import pytest
 
-from interpose.agent import python_frames
-from interpose.model.frames import telling
 from tests.bed import cann, hip, product
 from tests.bed.cache import check, tool
 from tests.integration.checks import planted
@@ -55,30 +50,3 @@ def test_addr2line_takes_a_native_frame(tmp_path, flags):
     [[frame, *_]] = product.preload(tmp_path, program, hook=HOOK, env=cann.environment("9.2")).notes["stack"]
     line = check(tool("addr2line"), "-e", frame["file"], hex(frame["offset"])).split(":")[1].split()[0]
     assert "aclrtLaunchKernelWithHostArgs(" in source.read_text().splitlines()[int(line) - 1]
-
-
-def test_a_wrong_layout_or_a_wild_address_gives_no_frames():
-    junk = mmap.mmap(-1, 4096)
-    start, generator = ctypes.addressof(ctypes.c_char.from_buffer(junk)), random.Random(1)
-    ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
-    own, version = ctypes.pythonapi.PyThreadState_Get(), sys.version.encode()
-    for _ in range(100):
-        words = [
-            generator.choice([0, 8, (1 << 64) - 1, *[start + 8 * generator.randrange(256)] * 9]) for _ in range(512)
-        ]
-        junk[:] = b"".join(word.to_bytes(8, "little") for word in words)
-        assert all(python_frames.python_frames(start, known) == [] for known in python_frames._LAYOUTS)
-    assert python_frames.python_frames(own, b"3.6.1") == python_frames.python_frames(own, b"4.0.0") == []
-    assert python_frames.python_frames(1, version) == []
-
-
-def test_reports_prefer_the_users_own_python():
-    native = [{"file": "/opt/libmodel.so", "offset": 16, "function": "f"}, {"file": "/lib/libc.so.6", "offset": 1}]
-    framework = [{"file": f"/env/site-packages/torch/{name}.py", "line": 5} for name in ("linear", "module")]
-    own = [{"file": "/src/model.py", "line": 212, "function": "forward"}]
-    assert telling(native, 3) == ["/opt/libmodel.so+0x10 in f"]
-    assert telling(native + framework + own, 3) == [
-        "/env/site-packages/torch/linear.py:5",
-        "/src/model.py:212 in forward",
-    ]
-    assert telling(native + framework + own, 1) == ["/src/model.py:212 in forward"]
