@@ -10,6 +10,10 @@ usage: ./build.sh                 build into .venv
        ./build.sh demo            run a HIP and a CANN example, and show their traces and dumps
        ./build.sh demo CMD...     run a command, such as bash, with the stand-in GPU and NPU
        ./build.sh test [ARG...]   run the linters and the tests; the arguments go to pytest
+       ./build.sh clients [ARG...]
+                                  test on real clients, such as Triton and torch_npu, which are large downloads
+       ./build.sh clients hip|cann CMD...
+                                  run a command where those clients run
        ./build.sh bench [ARG...]  run the benchmarks
 Set PYTHON to make .venv from another interpreter than python3.
 END
@@ -24,6 +28,7 @@ TEST_PACKAGES=(
     clang-tools-15 lld-15 clang-19 clang-tools-19 lld-19 llvm-19 clang-22 clang-tools-22 lld-22 llvm-22
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 )
+CLIENT_PACKAGES=("${DEMO_PACKAGES[@]}" binutils clang-19 clang-22 lld-22 llvm-22)
 BENCH_PACKAGES=("${DEMO_PACKAGES[@]}" uftrace ltrace librocsparse0 llvm-22)
 
 PYTHON=${PYTHON:-python3}
@@ -176,6 +181,21 @@ test)
     lint || linted=false
     .venv/bin/python -m pytest -n 2 "${arguments[@]}"
     $linted || die "the tests passed, but the linters did not: their messages come before pytest's"
+    ;;
+clients)
+    fill_venv() {
+        install_into_venv '.[test]'
+        ((${#arguments[@]})) || .venv/bin/python -m tests.bed.clients
+    }
+    set_up fill_venv "${CLIENT_PACKAGES[@]}"
+    quietly build
+    case ${arguments[0]:-} in
+    hip | cann)
+        ((${#arguments[@]} > 1)) || die "name a command too, as in: ./build.sh clients ${arguments[0]} python app.py"
+        .venv/bin/python -m tests.bed.clients "$started_in" "${arguments[@]}"
+        ;;
+    *) .venv/bin/python -m pytest -n 2 -o testpaths=tests/clients "${arguments[@]}" ;;
+    esac
     ;;
 bench)
     fill_venv() { install_into_venv '.[bench]'; }

@@ -1,23 +1,19 @@
 """./build.sh demo: each vendor's example under `interpose run` on the test bed, or a command of your own there."""
 
-import argparse
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
-from tests.bed import cann, hip
-from tests.bed.cache import REPOSITORY, cached
+from tests.bed import cann, hip, shell
+from tests.bed.cache import REPOSITORY
 
 FOLDER = REPOSITORY / "build/demo"
 HIP_VERSION, CANN_LAYOUT = "5.2.3", "9.2"
-SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
 
 
 def saxpy() -> tuple[list[str], dict[str, str]]:
@@ -67,72 +63,12 @@ def show_examples() -> None:
     print("  cd build/demo && ../../build.sh demo bash")
 
 
-def compiler_folder() -> Path:
-    """Has a `hipcc` that calls compile_with_twins, away from the test bed's variables."""
-    outside = [f"PATH={os.environ['PATH']}", "LD_LIBRARY_PATH=", "LD_PRELOAD=", f"PYTHONPATH={REPOSITORY}"]
-    code = "from tests.bed import demo; demo.compile_with_twins()"
-    script = f'#!/bin/sh\nexec {shlex.join(["env", *outside, sys.executable, "-c", code])} "$@"\n'
-
-    def write(folder: Path) -> None:
-        (folder / "hipcc").write_text(script)
-        (folder / "hipcc").chmod(0o755)
-
-    return cached("demo-compiler", [script], write)
-
-
-def compile_with_twins() -> None:
-    parser = argparse.ArgumentParser(
-        prog="hipcc",
-        usage="hipcc SOURCE.hip [-o FILE] [--genco | -shared] [FLAG...]",
-        description="The test bed's hipcc: it builds one source file, and compiles its kernels for the CPU too.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("-o", metavar="FILE", default="a.out")
-    options, flags = parser.parse_known_args()
-    sources = [flag for flag in flags if flag.endswith((".hip", ".cpp", ".cc", ".cu"))]
-    if len(sources) != 1 or not sources[0].endswith(".hip"):
-        parser.error("on the test bed, give one source file, whose name ends in .hip")
-    source = Path(sources[0])
-    if not source.is_file():
-        parser.error(f"there is no file {source}")
-    flags.remove(sources[0])
-    # The cache cannot tell which headers and libraries the flags lead to, so it must never answer.
-    flags.append(f"-DBUILT_AT={time.time_ns()}")
-    try:
-        built = hip.program(source, *flags)
-    except (AssertionError, pytest.skip.Exception) as failure:
-        sys.exit(str(failure))
-    Path(options.o).unlink(missing_ok=True)
-    shutil.copy(built, options.o)
-
-
-def run_on_test_bed(command: list[str]) -> None:
-    layers = [{"PATH": f"{compiler_folder()}:{Path(sys.executable).parent}"}]
-    for environment, version in ((hip.environment, HIP_VERSION), (cann.environment, CANN_LAYOUT)):
-        try:
-            layers.append(environment(version))
-        except pytest.skip.Exception as lack:
-            print(lack, file=sys.stderr)
-    variables = dict(os.environ)
-    for layer in layers:
-        for name, value in layer.items():
-            if name in SEARCH_PATHS and variables.get(name):
-                variables[name] = f"{value}:{variables[name]}"
-            elif not variables.get(name):
-                variables[name] = value
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    try:
-        os.execvpe(command[0], command, variables)
-    except OSError as error:
-        sys.exit(f"build.sh: cannot run {command[0]}: {error.strerror}")
-
-
 def main() -> None:
     """The arguments are none, or a folder and the command to run in it."""
     if sys.argv[2:]:
-        os.chdir(sys.argv[1])
-        run_on_test_bed(sys.argv[2:])
+        shell.run(
+            sys.argv[1], sys.argv[2:], lambda: hip.environment(HIP_VERSION), lambda: cann.environment(CANN_LAYOUT)
+        )
     else:
         show_examples()
 
