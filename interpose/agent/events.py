@@ -17,8 +17,8 @@ from interpose.agent.process import Process
 from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.model import record
-from interpose.model.frames import stored
-from interpose.model.launch import Event, Frame, StreamEvent
+from interpose.model.frames import Frame, stored
+from interpose.model.launch import Event, StreamEvent
 from interpose.model.memory import Memory
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import CallFailed, Device, TimedOut

@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
-from interpose.model.launch import Frame
+from interpose.model.frames import Frame
 
 _MOST_FRAMES = 64
 _LONGEST_OBJECT = 1 << 20

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from interpose.agent.python_frames import python_frames
-from interpose.model.frames import file_identity
-from interpose.model.launch import Frame
+from interpose.model.frames import Frame, file_identity
 from interpose.runtimes.callers import OwnThread
 from interpose.runtimes.shim import Callers, Shim
 

@@ -14,6 +14,7 @@ from interpose.dumps.folder import DumpFolder
 from interpose.dumps.memory_copy import MemoryCopy
 from interpose.errors import Unavailable
 from interpose.model.description import LaunchDescription
+from interpose.model.frames import stored
 from interpose.model.kernel import launch_file_name
 from interpose.model.manifest import Hex, Manifest, SideFile
 from interpose.runtimes.runtime import runtime_named

@@ -6,10 +6,7 @@ import stat
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from interpose.model.launch import Frame
+from typing import Any, NamedTuple
 
 StoredFrame = Mapping[str, Any]  # the fields of a `Frame`, and what docs/run-format.md adds to them
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|^<frozen ")
@@ -17,7 +14,16 @@ _BUILD_ID = (b"GNU", 3)  # the owner and type of its note
 _SYSTEM = re.compile(r"/(libc|libpthread|libstdc\+\+|ld-linux[^/]*)[.-][^/]*$")
 
 
-def stored(stack: Sequence["Frame"]) -> list[dict[str, Any]]:
+class Frame(NamedTuple):
+    """One caller. A native frame has its library in `file` and an `offset` into it; a Python frame has a `line`."""
+
+    file: str
+    function: str | None = None
+    line: int | None = None
+    offset: int | None = None
+
+
+def stored(stack: Sequence[Frame]) -> list[dict[str, Any]]:
     return [{**frame._asdict(), "file_id": getattr(frame, "file_id", None)} for frame in stack]
 
 

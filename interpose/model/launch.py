@@ -6,24 +6,16 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from interpose.datatypes.declarations import Layout
     from interpose.expressions import Expression
     from interpose.model.arguments import Arguments
+    from interpose.model.frames import Frame
     from interpose.model.kernel import Kernel
     from interpose.model.memory import Allocation, Buffer, Memory
     from interpose.model.record import ArgumentBlock, Dimensions
-
-
-class Frame(NamedTuple):
-    """One caller. A native frame has its library in `file` and an `offset` into it; a Python frame has a `line`."""
-
-    file: str
-    function: str | None = None
-    line: int | None = None
-    offset: int | None = None
 
 
 class Event(ABC):

@@ -199,8 +199,8 @@ def read_kernel_config(folder: Path) -> Manifest:
         if len(listed("tiling_data_path")) != 2:
             raise ValueError("tiling_data_path is not PATH;SIZE")
         path, size_text = listed("tiling_data_path")
-        with file_inside(folder, local(path)).open("rb") as tiling:
-            data = tiling.read(min(max(int(size_text), 0), _MAX_TILING_SIZE + 1))
+        with file_inside(folder, local(path)).open("rb") as source:
+            data = source.read(min(max(int(size_text), 0), _MAX_TILING_SIZE + 1))
         if len(data) > _MAX_TILING_SIZE:
             raise ValueError(f"the tiling data is larger than the limit of {_MAX_TILING_SIZE >> 20} MiB")
         tiling = Tiling(add_slot("tiling"), data)
