@@ -1,5 +1,5 @@
 // Launches whose memory is hard to find or to restore, chosen by name on the command line.
-#include "../../apps/hip/app.h"
+#include "../../../apps/hip/app.h"
 
 #include <hip/hip_ext.h>
 
