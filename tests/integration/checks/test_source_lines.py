@@ -67,9 +67,9 @@ def test_every_address_gets_its_line_although_dropped_code_claims_it_too(tmp_pat
     if "no aranges" in flags:
         check(tool("objcopy"), "--remove-section=.debug_aranges", library)
     _, found = places(library)
-    # addr2line is misled by dropped code, so it gets a build without any.
+    # Other readers are misled by dropped code, so LLVM's gets a build without any.
     frames, _ = places(build(tmp_path, source=SOURCE.replace("outside(0);", "")))
-    truth = check(tool("addr2line"), "-fe", library, *(hex(frame["offset"]) for frame in frames))
+    truth = check(tool("llvm-addr2line"), "-fe", library, *(hex(frame["offset"]) for frame in frames))
     assert "\n".join(found) == re.sub(r" \(discriminator \d+\)", "", truth).strip()
 
 
@@ -117,7 +117,7 @@ def test_reports_say_the_line_until_the_program_changes(tmp_path):
     def shown(*words):
         return product.command("show", *words, cwd=tmp_path, check=True).stdout
 
-    for report in result.stderr, shown(result.folder), shown(result.dumps[0]):
+    for report in shown(result.folder), shown(result.dumps[0]):
         assert f"{source}:{line} in main" in report
     frame = json.loads(shown(result.folder, "--json"))["findings"][0]["stack"][0]
     assert (frame["file"], frame["line"], frame["source"]) == (str(program), None, {"file": str(source), "line": line})

@@ -43,7 +43,7 @@ def test_show_types_table_members_and_says_what_did_not_apply(hip_dumps, tmp_pat
     config = '[[kernel]]\nmatch = "scale"\nsignature = "void (float *data)"\nargs.0.size = "args[2] * 8"'
     problems = offline("show", hip_dumps["in-place"], "-c", tools.write(tmp_path / "wrong.toml", config)).stderr
     assert "the code object says [8, 4, 4]" in problems
-    assert "it comes to 2,048 bytes, and its allocation has 1,024" in problems
+    assert "arg0 has 2,048 bytes, but its allocation ends after 1,024" in problems
 
 
 @pytest.mark.parametrize("vendor", ["hip", "cann"])

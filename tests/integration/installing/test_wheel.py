@@ -31,6 +31,7 @@ def check_wheel(path, source):
     with zipfile.ZipFile(path) as wheel:
         shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
     modules = {str(module.relative_to(source)) for module in (source / "interpose").rglob("*.py")}
+    modules |= {str(template.relative_to(source)) for template in (source / "interpose").rglob("templates/*")}
     assert shipped == modules | {"interpose/py.typed", "interpose/libinterpose.so", "interpose/libbootstrap.so"}
 
 
