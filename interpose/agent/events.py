@@ -20,6 +20,7 @@ from interpose.model import record
 from interpose.model.frames import Frame, stored
 from interpose.model.launch import Event, StreamEvent
 from interpose.model.memory import Memory
+from interpose.model.origin import UNKNOWN_ORIGIN, Origin
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import CallFailed, Device, TimedOut
 from interpose.runtimes.shim import Entry, Upcall
@@ -95,6 +96,10 @@ class LiveEvent(Event):
     @property
     def _identity(self) -> dict[str, Any]:
         return {"launch": None, "kernel": None}
+
+    @property
+    def _origin(self) -> Origin:
+        return UNKNOWN_ORIGIN
 
     @property
     def _upcall(self) -> Upcall:
@@ -185,8 +190,9 @@ class LiveEvent(Event):
         self._reported = True
         hook = self._hook.name if self._hook else None
         stack = stored(self.stack) if self._address else []
-        heading = f"{hook}: {self._subject}" if hook else self._subject
-        self._process.journal.finding(heading, **self._identity, hook=hook, message=str(message), stack=stack)
+        heading = self._origin.after(f"{hook}: {self._subject}" if hook else self._subject)
+        fields = {**self._identity, **self._origin._asdict()}
+        self._process.journal.finding(heading, **fields, hook=hook, message=str(message), stack=stack)
 
     def warn(self, message: str) -> None:
         self._process.journal.warn(str(message))

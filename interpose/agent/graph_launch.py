@@ -55,7 +55,7 @@ class GraphKernel(LaunchReader):
     def __init__(self, graph: LiveGraphLaunch, member: Member) -> None:
         self._graph, self._member = graph, member
         self._process, self._state, self._scratch = graph._process, member.state, member.scratch
-        self._sources = member.sources
+        self._facts, self._sources = member.facts, member.sources
         own, running = record.decode(member.data), graph._record
         flags = own.flags & ~record.CAPTURED | running.flags & record.CAPTURED
         self._record = own._replace(flags=flags, stream=running.stream, device=running.device)

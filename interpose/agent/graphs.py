@@ -10,6 +10,7 @@ from typing import NamedTuple
 from interpose.agent.kernel_state import KernelState
 from interpose.agent.process import Process
 from interpose.agent.scratch import Lease, free
+from interpose.frameworks.framework import LaunchFacts
 from interpose.model.tensors import Source
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.editor import Edits
@@ -24,6 +25,7 @@ class Member:
     data: bytes  # its record, as it was sent
     call: Call
     edits: Edits | None
+    facts: LaunchFacts
     sources: list[Source]
     scratch: tuple[tuple[int, int], ...]
     leases: tuple[Lease, ...]

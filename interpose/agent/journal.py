@@ -9,6 +9,7 @@ from typing import Any
 
 from interpose.agent.output import Lines
 from interpose.errors import Error
+from interpose.model.origin import Origin
 from interpose.runs.writer import ProcessFolder
 from interpose.runtimes.shim import Shim
 from interpose.text import printable
@@ -89,6 +90,7 @@ class Journal:
             from interpose.model.frames import telling
 
             callers = [f"from {place}" for place in telling(fields["stack"], _FRAMES_PRINTED)]
+            callers += Origin.among(fields).places
             say("\n  ".join([*f"{heading}: {fields['message']}".split("\n"), *callers]), self._rank)
         elif self._findings == _FINDINGS_PRINTED + 1:
             say("further findings are recorded without being printed", self._rank)

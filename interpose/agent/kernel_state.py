@@ -38,7 +38,9 @@ class Selection:
         self._seen: set[object] | None = set() if selectors.unique else None
         self.first = selectors.skip or 0
         self.end = self.first + selectors.count if isinstance(selectors.count, int) else NEVER_WANTED
-        self._passed = None if counted_by_shim and self._when is None and self._seen is None else itertools.count()
+        self._accepts_origin = selectors.accepts_origin if selectors.operator or selectors.module else None
+        python_decides = self._when is not None or self._seen is not None or self._accepts_origin
+        self._passed = itertools.count() if python_decides or not counted_by_shim else None
         self._exhausted = False
 
     @property
@@ -48,7 +50,9 @@ class Selection:
     def wants(self, launch: Launch, ordinal: int) -> bool:
         if self._passed is None:
             return self.first <= ordinal < self.end
-        if self._exhausted or (self._when is not None and not launch.evaluate(self._when)):
+        if self._exhausted or (self._accepts_origin and not self._accepts_origin(launch.operator, launch.module)):
+            return False
+        if self._when is not None and not launch.evaluate(self._when):
             return False
         if self._seen is not None:
             identity = hash((launch.work_items or launch.grid, launch.block, launch.shared_memory, launch.tiling_data))
@@ -113,6 +117,7 @@ class KernelState:
         end = min(block.parameters_end, len(block.data))
         if (key := (entry.variety, end)) not in self._slots:
             found = self.process.adapter(self.runtime).slots(self.kernel.code, block, entry, upcall())
+            found = self.process.frameworks.slots(self.kernel, found)
             slots = self.declarations.apply(found, end, self._conventions(entry.name))
             while self.declarations.problems:
                 problem = self.declarations.problems.pop()

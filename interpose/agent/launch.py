@@ -183,7 +183,7 @@ class LiveLaunch(LaunchReader):
         task, task_stream = self._adapter.latest_task()
         self._record = self._record._replace(task=task, task_stream=task_stream)
         memory = (self._sources, self._scratch, self._leases)
-        member = Member(self._running_kernel, self.as_sent(record.LAUNCHED), call, edits, *memory)
+        member = Member(self._running_kernel, self.as_sent(record.LAUNCHED), call, edits, self._facts, *memory)
         self._tables.graphs.add(member, self._adapter, self._entry, self.stream)
 
     def _after_hooks(self) -> None:

@@ -13,6 +13,7 @@ from interpose.agent.loading import Hook
 from interpose.agent.scratch import Scratch
 from interpose.caching import cached_property
 from interpose.config import Config
+from interpose.frameworks.registry import Frameworks
 from interpose.runs import job
 from interpose.runs.writer import ProcessFolder
 from interpose.runtimes.adapter import Adapter
@@ -50,6 +51,12 @@ class Process:
         self.scratch = Scratch()
         self.stalled: set[tuple[int, int]] = set()  # (device, stream) on which a wait has timed out
         self.adapters: dict[str, Adapter] = {}
+        self.frameworks = Frameworks(self.journal.warn)
+
+    def start_frameworks(self) -> None:
+        """Only where a hook can use what they know."""
+        if not self.config.no_frameworks and (self.hooks["on_launch"] or self.hooks["on_graph_launch"]):
+            self.frameworks.start(self.shim)
 
     def make_folder(self) -> None:
         """Without it, hooks still run and the log is kept in memory."""
@@ -69,7 +76,7 @@ class Process:
     def dumper(self) -> Dumper:
         from interpose.dumps.dumper import Dumper
 
-        return Dumper(self.folder, self.config)
+        return Dumper(self.folder, self.config, self.frameworks)
 
     def release_devices(self) -> None:
         self.scratch.free_idle()

@@ -17,12 +17,14 @@ from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.expressions import Expression
 from interpose.files import make_private_folder, write_private
+from interpose.frameworks.framework import NO_FACTS, LaunchFacts
 from interpose.model import formatting, record
 from interpose.model.arguments import Arguments
 from interpose.model.description import LaunchDescription, Tiling
 from interpose.model.kernel import Kernel, launch_file_name
 from interpose.model.launch import Launch
 from interpose.model.memory import Allocation, Buffer
+from interpose.model.origin import Origin
 from interpose.model.record import ArgumentBlock, Dimensions
 from interpose.model.slots import Slot, labelled, tiling_slot
 from interpose.model.tensors import Source, Tensors
@@ -62,6 +64,26 @@ class LaunchReader(LiveStreamEvent, Launch):
     @property
     def kernel(self) -> Kernel:
         return self._state.kernel
+
+    @cached_property
+    def _facts(self) -> LaunchFacts:
+        return self._process.frameworks.launch(self._state.kernel, self._upcall) if self._address else NO_FACTS
+
+    @property
+    def _origin(self) -> Origin:
+        return self._facts.origin
+
+    @property
+    def operator(self) -> str | None:
+        return self._origin.operator
+
+    @property
+    def module(self) -> str | None:
+        return self._origin.module
+
+    @property
+    def backward(self) -> bool | None:
+        return self._origin.backward
 
     @property
     def target(self) -> str | None:
@@ -149,11 +171,12 @@ class LaunchReader(LiveStreamEvent, Launch):
             self._slots,
         )
         place = (logged.launch_index, logged.device, logged.stream, self.captured)
-        return LaunchDescription(runtime, call, *what, *place).with_tiling(self._state.declarations.tiling_layout)
+        launch = LaunchDescription(runtime, call, *what, *place, origin=self._origin)
+        return launch.with_tiling(self._state.declarations.tiling_layout)
 
     @cached_property
     def _sources(self) -> list[Source]:
-        return self._adapter.tensor_sources(self._state.kernel.code, self._upcall)
+        return [*self._adapter.tensor_sources(self._state.kernel.code, self._upcall), *self._facts.sources]
 
     def _tensors(self, *sources: Source) -> Tensors:
         return Tensors(self._description, sources, self._state.declarations, self._read_tiling, self._warn_once)

@@ -75,6 +75,7 @@ class Agent:
                 setattr(agent, event, partial(allocations.enter, process, hooks))
         agent.trace = self._config.trace
         process.make_folder()
+        process.start_frameworks()
 
     def _end(self, process: Process, unused_code: Iterable[Callable[[], Iterable[str]]]) -> None:
         from interpose.agent.at_exit import end

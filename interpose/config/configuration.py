@@ -22,6 +22,7 @@ class Config:
     trace: bool = False
     sync: bool = False
     poison: bool = False
+    no_frameworks: bool = False
     quiet: bool = False
     error_exitcode: int | None = None
     wait_timeout: float = 30.0

@@ -30,6 +30,8 @@ _HOOK_FLAGS = {
 }
 _SELECTOR_FLAGS = {
     "rank": ("R", "only in these ranks, such as 0 or 0,2-4"),
+    "operator": ("GLOB", "only launches of a framework's matching operators, such as aten::add"),
+    "module": ("GLOB", "only launches inside a model's matching modules, such as layers.3.mlp"),
     "when": ("EXPR", "only launches for which the expression is not 0"),
     "unique": (None, "only the first launch with each code, name, tiling and geometry"),
     "skip": ("N", "leave out the first N launches of each kernel"),

@@ -25,6 +25,7 @@ SETTINGS = (
     Setting("trace", parse_switch, None, "keep every launch in the log, not only the latest"),
     Setting("sync", parse_switch, None, "wait for each kernel, so that a fault is blamed on the right launch"),
     Setting("poison", parse_switch, None, "fill new device memory with a pattern, to expose reads of unwritten bytes"),
+    Setting("no_frameworks", parse_switch, None, "ask no framework about tensors, operators or modules"),
     Setting("quiet", parse_switch, None, "print no summary"),
     Setting(
         "error_exitcode", partial(parse_integer, least=1, most=255), "N", "exit with N if a hook reported a finding"

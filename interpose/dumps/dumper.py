@@ -22,6 +22,7 @@ from interpose.text import byte_count
 
 if TYPE_CHECKING:
     from interpose.config import Config
+    from interpose.frameworks.registry import Frameworks
     from interpose.model.launch import Launch
 
 
@@ -34,9 +35,10 @@ class RunFolder(Protocol):
 
 
 class Dumper:
-    def __init__(self, folder: RunFolder, config: Config) -> None:
+    def __init__(self, folder: RunFolder, config: Config, frameworks: Frameworks) -> None:
         self.folder = folder
         self.config = config
+        self.frameworks = frameworks
         self.contents = Contents(folder.path, config.max_size)
         self._kept: list[PendingDump] = []  # under keep_last, oldest first
 
@@ -168,6 +170,11 @@ class PendingDump:
         except NoRoom:
             self.manifest.launcher_warnings = []
             self.manifest.left_out.append(f"{self._runtime.launcher_file} and its input files: past --max-size")
+        for file in self._dumper.frameworks.side_files(self._launch.kernel):
+            try:
+                self._files.store(*file)
+            except NoRoom:
+                self.manifest.left_out.append(f"{file.name}: past --max-size")
 
 
 def _manifest(launch: Launch, description: LaunchDescription) -> Manifest:

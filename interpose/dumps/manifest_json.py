@@ -14,6 +14,7 @@ from interpose.errors import InputError
 from interpose.model.description import LaunchDescription, Tiling
 from interpose.model.kernel import Kernel
 from interpose.model.manifest import Hex, Manifest, Pointer, Region
+from interpose.model.origin import Origin
 from interpose.model.record import HAS_TILING, PLACEHOLDERS, ArgumentBlock, Dimensions, Geometry
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.runtime import runtime_named
@@ -56,6 +57,11 @@ class _Launch:
     library: str | None = None
     tiling_key: Hex | None = None
     tiling: _Tiling | None = None
+    operator: str | None = None
+    module: str | None = None
+    backward: bool | None = None
+    forward_line: str | None = None
+    source_line: str | None = None
 
     @classmethod
     def of(cls, launch: LaunchDescription) -> _Launch:
@@ -77,6 +83,7 @@ class _Launch:
             tiling_key=None if kernel.tiling_key is None else Hex(kernel.tiling_key),
             tiling=_Tiling(*launch.tiling) if launch.tiling else None,
             **launch.geometry._asdict(),
+            **launch.origin._asdict(),
         )
 
     def description(self) -> LaunchDescription:
@@ -93,6 +100,7 @@ class _Launch:
             self.stream,
             self.captured,
             Tiling(self.tiling.slot, self.tiling.hex, self.tiling.layout) if self.tiling else None,
+            Origin.among(vars(self)),
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.model.kernel import Kernel
+from interpose.model.origin import UNKNOWN_ORIGIN, Origin
 from interpose.model.record import ArgumentBlock, Geometry
 from interpose.model.slots import Slot, decode_tiling, tiling_slot
 
@@ -50,6 +51,7 @@ class LaunchDescription(NamedTuple):
     stream: int = 0
     captured: bool = False
     tiling: Tiling | None = None
+    origin: Origin = UNKNOWN_ORIGIN
 
     @property
     def declared(self) -> list[Slot]:

@@ -150,6 +150,21 @@ class Launch(StreamEvent):
 
     @property
     @abstractmethod
+    def operator(self) -> str | None:
+        """The framework's operator that launches the kernel, such as "aten::add". None where unknown."""
+
+    @property
+    @abstractmethod
+    def module(self) -> str | None:
+        """The path of the model's module that the operator works for, such as "layers.3.mlp". None where unknown."""
+
+    @property
+    @abstractmethod
+    def backward(self) -> bool | None:
+        """Whether the operator computes gradients. None where unknown."""
+
+    @property
+    @abstractmethod
     def target(self) -> str | None:
         """The device's architecture: a gfx target with its features, or a SoC name."""
 

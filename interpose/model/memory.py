@@ -85,8 +85,10 @@ class Memory(ABC):
 class Buffer:
     """A stretch of device memory that an argument points to.
 
-    `size_source` is "expression", "size_words", "dfx", "dfx_ring", "shape", "variable" or "scratch", which are exact,
-    or "allocation": up to the allocation's end, which under a framework's memory pool takes in other tensors.
+    `size_source` is "expression", "size_words", "dfx", "dfx_ring", "shape", "tensor", "block", "variable" or "scratch",
+    which are exact, or "allocation": up to the allocation's end, which under a memory pool takes in other tensors.
+    `strides` count elements, and are None for a row-major tensor. With them, `size` is the bytes that the view spans.
+    `role` is "input" or "output", where a framework says what its operator does with the tensor.
     `pointer_offset` is where in the launch's argument bytes the pointer stands.
     """
 
@@ -99,6 +101,8 @@ class Buffer:
     dtype: str | None = None
     dtype_source: str | None = None
     shape: tuple[int, ...] | None = None
+    strides: tuple[int, ...] | None = None
+    role: str | None = None
 
     @property
     def exact(self) -> bool:
@@ -127,9 +131,12 @@ class Buffer:
         if dtype is None and self.dtype is None:
             raise InputError("this buffer's dtype is unknown: pass one, as in array('float32')")
         element = dtypes.array_type(self.dtype if dtype is None else dtype)
+        if self.strides and self.dtype and count is None and element.itemsize == dtypes.item_size(self.dtype):
+            steps = [stride * element.itemsize for stride in self.strides]
+            return numpy.ndarray(self.shape or (), element, self.read(), strides=steps).copy()
         count = self.window // element.itemsize if count is None else operator.index(count)
         flat: NDArray[Any] = numpy.frombuffer(self.read(0, count * element.itemsize), element)
-        return flat.reshape(self.shape) if self.shape and numpy.prod(self.shape) == count else flat
+        return flat.reshape(self.shape) if self.shape and not self.strides and numpy.prod(self.shape) == count else flat
 
     def write(self, data: Any, offset: int = 0) -> None:
         """Copy bytes, or a numpy array's elements, to the device."""

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from itertools import accumulate
 from typing import Any, Literal
 
 from interpose.errors import InputError
@@ -23,6 +24,8 @@ class Selectors:
     rank: frozenset[int] | None = None
     kernel: tuple[str, ...] | None = None
     code_hash: str | None = None
+    operator: tuple[str, ...] | None = None
+    module: tuple[str, ...] | None = None
     when: Expression | None = None
     unique: bool | None = None
     skip: int | None = None
@@ -46,7 +49,7 @@ class Selectors:
         plain = {
             **vars(self),
             "rank": self.rank and sorted(self.rank),
-            "kernel": self.kernel and list(self.kernel),
+            **{key: list(globs) for key, globs in vars(self).items() if isinstance(globs, tuple)},
             "when": self.when and self.when.source,
         }
         return {key: value for key, value in plain.items() if value is not None}
@@ -61,6 +64,14 @@ class Selectors:
         if self.code_hash is not None and not (code_hash or "").startswith(self.code_hash):
             return False
         return self.kernel is None or matches(self.kernel, names)
+
+    def accepts_origin(self, operator: str | None, module: str | None) -> bool:
+        """An operator also goes by its name without the namespace. A module holds the launches of its children."""
+        operators = (operator, operator.rpartition("::")[2]) if operator else ()
+        modules = accumulate(module.split("."), "{}.{}".format) if module else ()
+        return (self.operator is None or matches(self.operator, operators)) and (
+            self.module is None or matches(self.module, modules)
+        )
 
 
 def matches(globs: Iterable[str], names: Iterable[str]) -> bool:
@@ -162,6 +173,8 @@ PARSERS: dict[str, Callable[[object], Any]] = {
     "rank": _parse_ranks,
     "kernel": parse_globs,
     "code_hash": _parse_code_hash,
+    "operator": parse_globs,
+    "module": parse_globs,
     "when": _parse_condition,
     "unique": parse_switch,
     "skip": parse_integer,

@@ -30,21 +30,54 @@ class PointerArgument(NamedTuple):
 
 
 class Tensor(NamedTuple):
-    """What is known of the memory behind a pointer, each fact with its source."""
+    """What is known of the memory behind a pointer, each fact with its source. `Buffer` explains the fields."""
 
     size: int
     size_source: str = "allocation"
     dtype: str | None = None
     dtype_source: str | None = None
     shape: Shape | None = None
+    strides: Shape | None = None
+    role: str | None = None
 
     def with_dtype(self, dtype: str | None, source: str | None) -> Tensor:
         if dtype is None or DECLARED_SOURCES.get(source, 0) < DECLARED_SOURCES.get(self.dtype_source, 0):
             return self
-        return self._replace(dtype=dtype, dtype_source=source)
+        recounted = self.size_source == "tensor" and _item_size(dtype) != _item_size(self.dtype)
+        return (self._without_view() if recounted else self)._replace(dtype=dtype, dtype_source=source)
 
     def with_size(self, size: int | None, source: str) -> Tensor:
-        return self if size is None else self._replace(size=size, size_source=source)
+        if size is None:
+            return self
+        no_longer_fits = self.size_source == "tensor" and size != self.size
+        return (self._without_view() if no_longer_fits else self)._replace(size=size, size_source=source)
+
+    def with_view(self, dtype: str, shape: Shape, strides: Shape | None, role: str | None = None) -> Tensor:
+        """With a framework's tensor that starts at the pointer. No stride may be negative."""
+        if strides is not None and _is_row_major(shape, strides):
+            strides = None
+        size = elements_spanned(shape, strides) * dtypes.item_size(dtype)
+        view = Tensor(size, "tensor", dtype, "tensor", shape, strides, role)
+        return view.with_dtype(self.dtype, self.dtype_source) if self.dtype_source in DECLARED_SOURCES else view
+
+    def _without_view(self) -> Tensor:
+        return self._replace(shape=None, strides=None)
+
+
+def elements_spanned(shape: Shape, strides: Shape | None) -> int:
+    """From a view's first element to its last, with the gaps between them."""
+    if strides is None or 0 in shape:
+        return math.prod(shape)
+    return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
+
+
+def _is_row_major(shape: Shape, strides: Shape) -> bool:
+    steps = (math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return 0 in shape or all(n == 1 or stride == step for n, stride, step in zip(shape, strides, steps, strict=True))
+
+
+def _item_size(dtype: str | None) -> int | None:
+    return dtypes.item_size(dtype) if dtype else None
 
 
 #: Adds what it knows to the answer so far. None says that the word is no pointer after all.
@@ -137,7 +170,7 @@ class Tensors:
         if given.shape is not None:
             shape = tuple(map(self.evaluate, given.shape))
             size = math.prod(shape) * dtypes.item_size(tensor.dtype) if tensor.dtype else None
-            tensor = tensor._replace(shape=shape).with_size(size, "shape")
+            tensor = tensor.with_size(size, "shape")._replace(shape=shape, strides=None)
         return tensor if given.size is None else tensor.with_size(self.evaluate(given.size), "expression")
 
     def _warn_of_misfit(self, pointer: PointerArgument, tensor: Tensor) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interpose.model.origin import Origin
 from interpose.reports.crash import refused_launches
 from interpose.reports.source_lines import SourceLines
 from interpose.reports.unmatched import unmatched_entries, unmatched_hooks
@@ -68,7 +69,7 @@ def _findings(process: Process, sources: SourceLines) -> list[dict[str, Any]]:
     return [
         {
             **process.identity,
-            **{key: event[key] for key in ("launch", "kernel", "hook", "message")},
+            **{key: event[key] for key in ("launch", "kernel", "hook", "message", *Origin._fields)},
             "name": labels.get(event["kernel"], event["kernel"]),
             "stack": sources.added_to(event["stack"] or []),
         }

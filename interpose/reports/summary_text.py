@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from interpose.model.frames import shortest, telling
+from interpose.model.origin import Origin
 from interpose.reports.unmatched import ENTRY, unmatched_sentence
 from interpose.text import counted, printable
 
@@ -111,7 +112,8 @@ def _paragraph(text: str) -> list[str]:
 def _finding(finding: dict[str, Any]) -> list[str]:
     """As the process printed it."""
     rank = "" if finding["rank"] is None else f"[rank {finding['rank']}] "
-    index, name = finding["launch"], finding["name"]
+    index, name, origin = finding["launch"], finding["name"], Origin.among(finding)
     subject = None if index is None else f"launch #{index} of {name}" if name else f"graph launch #{index}"
-    text = ": ".join(filter(None, [finding["hook"], subject, finding["message"]]))
-    return [*_paragraph(rank + text), *(f"  from {place}" for place in telling(finding["stack"], _FRAMES_SHOWN))]
+    text = ": ".join(filter(None, [finding["hook"], subject and origin.after(subject), finding["message"]]))
+    places = [*(f"from {place}" for place in telling(finding["stack"], _FRAMES_SHOWN)), *origin.places]
+    return [*_paragraph(rank + text), *(f"  {place}" for place in places)]

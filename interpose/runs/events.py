@@ -17,6 +17,7 @@ _ANNOTATION = b'{"event": "annotation"'
 _TEXT, _NUMBER = (str, None), (int, None)
 _SLOT = {"offset": int, "size": int, "kind": str, "name": _TEXT, "dtype": _TEXT, "layout": (dict, None)}
 _FRAME = {"file": str, "function": _TEXT, "line": _NUMBER, "offset": _NUMBER}
+_ORIGIN = {**dict.fromkeys(("operator", "module", "forward_line", "source_line"), _TEXT), "backward": (bool, None)}
 _DESCRIPTION = {
     "host": str,
     "pid": int,
@@ -41,7 +42,14 @@ _EVENTS: dict[str, dict[str, Any]] = {
         "hooks": ([int], None),
     },
     "graph": {"id": int, "runtime": str, "launches": [re.compile(r"(?:[0-9a-fA-F]{2})*")]},
-    "finding": {"launch": _NUMBER, "kernel": _TEXT, "hook": _TEXT, "message": str, "stack": ([_FRAME], None)},
+    "finding": {
+        "launch": _NUMBER,
+        "kernel": _TEXT,
+        "hook": _TEXT,
+        "message": str,
+        "stack": ([_FRAME], None),
+        **_ORIGIN,
+    },
     "warning": {"message": str},
     "annotation": {"launch": int, "name": str},
     "counts": {"counts": dict},

@@ -70,3 +70,22 @@ def test_spellings():
 def test_code_hash_is_a_prefix():
     selectors = Selectors.parse(code_hash="9F3")
     assert [selectors.accepts_kernel(["k"], found) for found in ("9f3a", "a9f3", None)] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "accepted"),
+    [
+        ({"operator": "aten::add"}, True),
+        ({"operator": ["mm", "add"]}, True),
+        ({"operator": "ad"}, False),
+        ({"module": "*.mlp"}, True),
+        ({"module": "layers.3"}, True),
+        ({"module": "layers.31"}, False),
+        ({"operator": "mm", "module": "layers.3"}, False),
+    ],
+)
+def test_operators_and_modules(keywords, accepted):
+    selectors = Selectors.parse(**keywords)
+    assert Selectors.parse(**selectors.keywords()) == selectors
+    assert selectors.accepts_origin("aten::add", "layers.3.mlp") == accepted
+    assert not selectors.accepts_origin(None, None)

@@ -1,0 +1,1 @@
+"""What PyTorch and other frameworks know about a launch. Framework differences end here."""
