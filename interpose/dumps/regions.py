@@ -131,6 +131,7 @@ class RegionFinder:
         start, end = buffer.address, min(buffer.address + buffer.window, allocation.end)
         pointer = Pointer(holder, offset, Hex(start), end - start, buffer.size_source, slot)
         pointer.dtype, pointer.dtype_source, pointer.shape = buffer.dtype, buffer.dtype_source, buffer.shape
+        pointer.strides, pointer.role = buffer.strides, buffer.role
         self._pointers.append(pointer)
         if not buffer.exact and allocation.size <= self._memory.window:
             start = allocation.address

@@ -54,6 +54,8 @@ class Pointer:
     dtype: str | None = None
     dtype_source: str | None = None
     shape: tuple[int, ...] | None = None
+    strides: tuple[int, ...] | None = None
+    role: str | None = None
 
 
 @dataclass
