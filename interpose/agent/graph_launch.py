@@ -60,6 +60,14 @@ class GraphKernel(LaunchReader):
         flags = own.flags & ~record.CAPTURED | running.flags & record.CAPTURED
         self._record = own._replace(flags=flags, stream=running.stream, device=running.device)
 
+    @property
+    def graph(self) -> GraphLaunch:
+        return self._graph
+
+    @property
+    def spans_graph(self) -> bool:
+        return True
+
     @cached_property
     def _original(self) -> ArgumentBlock:
         """Arguments on the device can change between two launches of a graph."""

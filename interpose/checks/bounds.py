@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -86,20 +86,18 @@ class Bounds:
             with self._repairing:
                 self._sites.pop(call.allocation.serial, None)
 
-    def _examine(
-        self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch
-    ) -> Iterator[None]:
+    def _examine(self, launch: interpose.Launch) -> Iterator[None]:
         users: dict[interpose.Allocation, list[Use]] = {}
-        for use in _with_pointer_tables(Check.uses(launches)):
+        for use in _with_pointer_tables(Check.uses(launch)):
             users.setdefault(use.buffer.allocation, []).append(use)
         for allocation, using in users.items():
-            for is_after, text in self._damages(event.memory, allocation):
+            for is_after, text in self._damages(launch.memory, allocation):
                 earlier = f"was damaged before this launch: a copy or an unchecked kernel wrote {text}"
-                self._check.report(event, using[:1], f"earlier {is_after}", earlier)
+                self._check.report(launch, using[0].name, f"earlier {is_after}", earlier)
         yield
-        for allocation, using in users.items() if event.status == 0 else ():
-            for is_after, text in self._damages(event.memory, allocation):
-                self._check.report(event, _likeliest(using, is_after), f"after {is_after}", f"was written {text}")
+        for allocation, using in users.items() if launch.status == 0 else ():
+            for is_after, text in self._damages(launch.memory, allocation):
+                self._check.report(launch, _likeliest(using, is_after).name, f"after {is_after}", f"was written {text}")
 
     def _is_guarded(self, allocation: interpose.Allocation) -> bool:
         return bool(allocation.guard) and allocation.serial in self._sites
@@ -129,13 +127,13 @@ def _with_pointer_tables(direct: list[Use]) -> Iterator[Use]:
             for offset, address, allocation in table.memory.pointers(table.read()):
                 buffer = interpose.Buffer(table.memory, address, allocation.end - address, "allocation", allocation)
                 slot = use.slot._replace(kind="pointer", type_name=None)
-                yield Use(use.launch, f"{use.name}[{offset // 8}]", slot, buffer)
+                yield Use(f"{use.name}[{offset // 8}]", slot, buffer)
 
 
-def _likeliest(using: list[Use], is_after: bool) -> list[Use]:
-    """Those that may write, the one nearest to the damaged end first."""
+def _likeliest(using: list[Use], is_after: bool) -> Use:
+    """Of those that may write, the one nearest to the damaged end."""
     writers = [use for use in using if not use.is_read_only] or using
-    return sorted(writers, key=lambda use: -use.buffer.address if is_after else use.buffer.address)
+    return min(writers, key=lambda use: -use.buffer.address if is_after else use.buffer.address)
 
 
 def setup(options: interpose.Options) -> None:

@@ -72,40 +72,33 @@ class Nan:
         self._check = Check("nan", options, self._examine)
         self._accounted_for: set[tuple[int, bool]] = set()  # (serial, is Inf): a finding covers what is in there
 
-    def _examine(
-        self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch
-    ) -> Iterator[None]:
-        using = Check.uses(launches)
+    def _examine(self, launch: interpose.Launch) -> Iterator[None]:
+        using = Check.uses(launch)
         untyped = [use for use in using if use.buffer.dtype is None and use.slot.kind not in _NO_TENSORS]
         if untyped:
-            event.count("buffers that nan left unchecked for lack of a --dtype", len(untyped))
+            launch.count("buffers that nan left unchecked for lack of a --dtype", len(untyped))
         tensors = _tensors(using)
         for tensor in tensors:
             if tensor.buffer.window < tensor.buffer.size:
-                event.count("buffers that nan checked only up to --max-buffer")
+                launch.count("buffers that nan checked only up to --max-buffer")
             for offset, chunk in tensor.chunks():
                 (tensor.changes.before if tensor.writers else tensor.changes.unchanged)(offset, chunk)
         yield
-        if event.status != 0:
+        if launch.status != 0:
             return
-        order = {launch: position for position, launch in enumerate(launches)}
-        outputs = sorted((each for each in tensors if each.writers), key=lambda each: order[each.writers[0].launch])
+        outputs = [tensor for tensor in tensors if tensor.writers]
         for tensor in outputs:
             for offset, chunk in tensor.chunks():
                 tensor.changes.after(offset, chunk)
-        origin = None
         for tensor in outputs:
             outcome = tensor.outcome()
             if kind := next((kind for kind in self._kinds if kind in outcome), None):
-                # In a graph, what later kernels got follows from what the first made.
-                origin = origin or tensor.writers[0].launch
-                if tensor.writers[0].launch is origin:
-                    self._judge(event, tensor, kind, outcome[kind], tensors, untyped)
+                self._judge(launch, tensor, kind, outcome[kind], tensors, untyped)
                 self._accounted_for.add((tensor.buffer.allocation.serial, kind == INF))
 
     def _judge(
         self,
-        event: interpose.Launch | interpose.GraphLaunch,
+        launch: interpose.Launch,
         output: _Tensor,
         kind: str,
         tally: Tally,
@@ -113,41 +106,45 @@ class Nan:
         untyped: list[Use],
     ) -> None:
         """Report it, unless the launch only passed on what it was given."""
-        writers = [use.launch for use in output.writers]
         if kind in (UPDATED, UNWRITTEN):
-            self._check.report(event, output.writers, kind, output.describe(kind, tally))
+            self._check.report(launch, output.writers[0].name, kind, output.describe(kind, tally))
             return
-        if any(_has_scalar(launch, kind) for launch in writers):
+        if _has_scalar(launch, kind):
+            return
+        # An earlier kernel of the graph may have spoilt an input since we read it.
+        if launch.spans_graph and any(self._is_accounted_for(tensor.buffer, kind) for tensor in tensors):
             return
         remarks = []
         for tensor in tensors:
-            use = next((use for use in tensor.using if use.launch in writers), None)
-            for cause, held in tensor.changes.held.items() if use and tensor.is_input else ():
-                assert use is not None
+            use = tensor.using[0]
+            for cause, held in tensor.changes.held.items() if tensor.is_input else ():
                 is_cause = cause in _CAUSES[kind]
                 if cause == UNWRITTEN and (not is_cause or tensor.changes.written):
                     continue
-                if is_cause and (tensor.buffer.allocation.serial, cause == INF) in self._accounted_for:
+                if is_cause and self._is_accounted_for(tensor.buffer, cause):
                     return
                 if is_cause and cause != UNWRITTEN and tensor.has_no_neighbours:
-                    self._note_outside_cause(use, cause, held)
+                    self._note_outside_cause(launch, use, cause, held)
                     return
                 if tensor.has_no_neighbours or held.first <= tally.last:
                     what = "never-written elements" if cause == UNWRITTEN else cause
                     doubt = "" if tensor.has_no_neighbours else " (perhaps a neighbour's: its size is inexact)"
                     remarks.append(f"{use.name} held {what} from index {held.first:,}{doubt}")
-        untyped = [use for use in untyped if use.launch in writers and use.slot.kind != "output"]
-        if any((use.buffer.allocation.serial, kind == INF) in self._accounted_for for use in untyped):
+        untyped = [use for use in untyped if use.slot.kind != "output"]
+        if any(self._is_accounted_for(use.buffer, kind) for use in untyped):
             return
         unchecked = [use.name for use in untyped]
         inputs = ", and ".join(remarks[:3]) or "the inputs were finite"
         inputs += f", apart from {', '.join(unchecked[:8])} of unknown dtype" if unchecked else ""
-        self._check.report(event, output.writers, kind, f"{output.describe(kind, tally)}; {inputs}")
+        self._check.report(launch, output.writers[0].name, kind, f"{output.describe(kind, tally)}; {inputs}")
 
-    def _note_outside_cause(self, use: Use, cause: str, held: Tally) -> None:
-        if self._check.is_news(use.launch, "outside"):
-            use.launch.warn(
-                f"nan: {use.name} of launch #{use.launch.index} held {cause} from index {held.first:,}, and passed it "
+    def _is_accounted_for(self, buffer: interpose.Buffer, kind: str) -> bool:
+        return (buffer.allocation.serial, kind == INF) in self._accounted_for
+
+    def _note_outside_cause(self, launch: interpose.Launch, use: Use, cause: str, held: Tally) -> None:
+        if self._check.is_news(launch, "outside"):
+            launch.warn(
+                f"nan: {use.name} of launch #{launch.index} held {cause} from index {held.first:,}, and passed it "
                 "on; it came from a copy, or from a kernel or buffer that was not checked"
             )
 

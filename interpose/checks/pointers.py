@@ -7,7 +7,7 @@ import mmap
 import os
 import struct
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,19 +45,17 @@ class Pointers:
             if len(self._frees) > _MOST_REMEMBERED:
                 self._frees.popitem(last=False)
 
-    def _examine(self, launches: Sequence[interpose.Launch], event: interpose.Launch | interpose.GraphLaunch) -> None:
-        for launch in launches:
-            for candidate in _candidates(launch):
-                if candidate.address not in _PLAUSIBLE or not (problem := self._problem(launch, candidate)):
-                    continue
-                if not candidate.may_be_padding:
-                    self._check.report_argument(event, launch, candidate.name, *problem)
-                elif self._check.is_news(launch, "padding"):
-                    kernel = launch.kernel.label
-                    launch.warn(
-                        f"pointers: launch #{launch.index} of {kernel}: {candidate.name} {problem[1]}; that word may "
-                        "be padding or unused, so declare the struct in [[kernel]] to make this a finding"
-                    )
+    def _examine(self, launch: interpose.Launch) -> None:
+        for candidate in _candidates(launch):
+            if candidate.address not in _PLAUSIBLE or not (problem := self._problem(launch, candidate)):
+                continue
+            if not candidate.may_be_padding:
+                self._check.report(launch, candidate.name, *problem)
+            elif self._check.is_news(launch, "padding"):
+                launch.warn(
+                    f"pointers: launch #{launch.index} of {launch.kernel.label}: {candidate.name} {problem[1]}; that "
+                    "word may be padding or unused, so declare the struct in [[kernel]] to make this a finding"
+                )
 
     def _problem(self, launch: interpose.Launch, candidate: _Candidate) -> tuple[str, str] | None:
         """Its kind, and a sentence on it."""

@@ -1,9 +1,9 @@
-"""What the checks share: they see a launch and a graph's kernels alike, and say each thing once."""
+"""What the checks share: the buffers that a launch uses, and saying each thing once."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from interpose.datatypes.layouts import points_to_const
@@ -15,13 +15,12 @@ from interpose.model.options import Options
 from interpose.model.slots import Slot
 
 _POINTER_TO_CONST = re.compile(r"[^*]*\bconst\b[^*<>]*\*[^*]*")
-Body = Callable[[Sequence[Launch], Launch | GraphLaunch], Iterator[None] | None]
+Body = Callable[[Launch], Iterator[None] | None]
 
 
 class Use(NamedTuple):
     """One buffer that a launch's argument points to."""
 
-    launch: Launch
     name: str
     slot: Slot
     buffer: Buffer
@@ -37,11 +36,18 @@ class Use(NamedTuple):
 
 
 class Check:
-    """Calls `body` with the selected launches that are about to run, and with the event that runs them."""
+    """Calls `body` with each selected launch that runs, in a graph or not. If it yields, the kernel runs there.
 
-    def __init__(self, name: str, options: Options, body: Body, *, inputs_get_lost: bool = True) -> None:
+    With `inputs_get_lost`, the option `dump` saves the inputs before the kernel, in case there will be a finding.
+    With `sees_captures`, `body` also gets the launches that go into a graph. A check that changes launches needs that.
+    """
+
+    def __init__(
+        self, name: str, options: Options, body: Body, *, inputs_get_lost: bool = True, sees_captures: bool = False
+    ) -> None:
         self._name = name
         self._body = body
+        self._sees_captures = sees_captures
         self._dumps = options.switch("dump", default=False)
         self._dumps_ahead = self._dumps and inputs_get_lost
         self._captured: set[int] = set()
@@ -49,61 +55,54 @@ class Check:
         hooks.on_launch(self._on_launch)
         hooks.on_graph_launch(self._on_graph_launch)
 
+    def _on_graph_launch(self, graph: GraphLaunch) -> Iterator[None]:
+        selected = (launch for launch in graph.launches if launch.index in self._captured and not launch.captured)
+        waiting = [run for run in map(self._on_launch, selected) if next(run, run) is not run]
+        yield
+        for run in waiting:
+            next(run, None)
+
     def _on_launch(self, launch: Launch) -> Iterator[None]:
         if launch.captured:
             self._captured.add(launch.index)
-        else:
-            yield from self._run([launch], launch)
-
-    def _on_graph_launch(self, graph: GraphLaunch) -> Iterator[None]:
-        launches = [launch for launch in graph.launches if launch.index in self._captured]
-        if launches and not launches[0].captured:
-            yield from self._run(launches, graph)
-
-    def _run(self, launches: Sequence[Launch], event: Launch | GraphLaunch) -> Iterator[None]:
+            if not self._sees_captures:
+                return
         try:
-            for launch in launches if self._dumps_ahead else ():
+            if self._dumps_ahead and not launch.captured:
                 launch.dump(only_if_reported=True)
-            yield from self._body(launches, event) or ()
+            yield from self._body(launch) or ()
         except Unavailable:  # after a fault or a timeout, which the crash report explains
-            event.count(f"launches that {self._name} could not check, since the device did not answer")
+            if not launch.captured:
+                launch.count(f"launches that {self._name} could not check, since the device did not answer")
 
     @staticmethod
-    def uses(launches: Sequence[Launch]) -> list[Use]:
+    def uses(launch: Launch) -> list[Use]:
         """A pointer in a struct is named by its offset, and one in a list by its position."""
         found = []
-        for launch in launches:
-            for argument in launch.args:
-                for position, buffer in enumerate(argument.buffers):
-                    if buffer.allocation.kind == "graph":
-                        launch.count("buffers left unchecked, since a graph allocates them")
-                        continue
-                    offset = (buffer.pointer_offset or 0) - argument.offset
-                    inner = f"[{position}]" if offset >= argument.size else f"+{offset}" if argument.size > 8 else ""
-                    found.append(Use(launch, argument.label + inner, argument.slot, buffer))
+        for argument in launch.args:
+            for position, buffer in enumerate(argument.buffers):
+                if buffer.allocation.kind == "graph":
+                    launch.count("buffers left unchecked, since a graph allocates them")
+                    continue
+                offset = (buffer.pointer_offset or 0) - argument.offset
+                inner = f"[{position}]" if offset >= argument.size else f"+{offset}" if argument.size > 8 else ""
+                found.append(Use(argument.label + inner, argument.slot, buffer))
         return found
 
     def is_news(self, launch: Launch, *kind: object) -> bool:
+        """True the first time that it is asked about this kernel and this kind of thing."""
         key = (launch.kernel.code_hash, launch.kernel.symbol, *kind)
         is_new = key not in self._said
         self._said.add(key)
         return is_new
 
-    def report(self, event: Launch | GraphLaunch, use_of: Sequence[Use], what: str, text: str) -> None:
-        """`use_of` lists who could have done it. In a graph that can be several kernels."""
-        launch, name = use_of[0][:2]
-        others = {use.launch.index: use for use in use_of if use.launch is not launch}.values()
-        if others:
-            rivals = ", ".join(
-                f"{use.name} of #{use.launch.index} {use.launch.kernel.label}" for use in list(others)[:8]
-            )
-            text += f"; the graph is checked as a whole, so it may instead have been {rivals}"
-        self.report_argument(event, launch, name, what, text)
-
-    def report_argument(self, event: Launch | GraphLaunch, launch: Launch, name: str, what: str, text: str) -> None:
-        if not self.is_news(launch, name, what):
+    def report(self, launch: Launch, name: str, kind: str, text: str) -> None:
+        """Report `text` about the argument `name`, once for each kernel, argument and `kind`. Repeats are counted."""
+        if not self.is_news(launch, name, kind):
             launch.count(f"repeats of findings of {self._name}")
             return
+        if launch.spans_graph and launch.status is not None:
+            text += "; the check spans the whole graph, so another of its kernels may have done it"
         if self._dumps and (folder := launch.dump()):
             text += f"\nsaved in {frames.shortest(str(folder))}"
-        launch.report(f"{name} {text}" if event is launch else f"in graph launch #{event.index}, {name} {text}")
+        launch.report(f"in graph launch #{launch.graph.index}, {name} {text}" if launch.graph else f"{name} {text}")

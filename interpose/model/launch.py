@@ -193,6 +193,16 @@ class Launch(StreamEvent):
         """Whether the launch goes into a graph instead of running."""
 
     @property
+    def graph(self) -> GraphLaunch | None:
+        """The graph launch that runs this kernel, if there is one."""
+        return None
+
+    @property
+    def spans_graph(self) -> bool:
+        """Whether memory shows the state before and after the whole graph, instead of around this kernel alone."""
+        return False
+
+    @property
     @abstractmethod
     def args(self) -> Arguments:
         """The declared parameters, or 8-byte words where none are declared. By position or by name."""
