@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from interpose.compare.buffers import compare_buffers, comparison_text
+from interpose.compare.buffers import comparison_lines
 from interpose.compare.relocation import Move, Relocation
+from interpose.compare.saved_tensors import compare_saved
 from interpose.config import KernelEntry
 from interpose.dumps.arguments import leaves, without_addresses
 from interpose.dumps.declared import informed
 from interpose.dumps.dump import Dump
 from interpose.dumps.folder import DumpFolder
 from interpose.dumps.manifest_json import to_json
-from interpose.dumps.views import View, covering
+from interpose.dumps.views import covering
 from interpose.model.manifest import Manifest
 from interpose.model.slots import WORD, Slot, slot_names
 from interpose.text import counted, printable
@@ -71,10 +73,7 @@ def compare(a: Dump, b: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str
                     f"{what} in {ours.name}: compared {size:,} bytes, of {ours.size:,} in A and {theirs.size:,} in B"
                 )
             if size:
-                chunks = zip(
-                    one.chunks(ours.address, size, moment), other.chunks(theirs.address, size, moment), strict=True
-                )
-                buffers.append({"moment": moment, **compare_buffers(_typed(ours, theirs), chunks, None, moved_back)})
+                buffers.append({"moment": moment, **compare_saved((one, ours), (other, theirs), moment, moved_back)})
     for ours, theirs in pairs:
         if "allocation" not in (ours.size_source, theirs.size_source):
             sides = {
@@ -84,7 +83,7 @@ def compare(a: Dump, b: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str
             differences += [
                 {"name": f"{key} of {ours.name}", "a": x, "b": y} for key, (x, y) in sides.items() if x != y
             ]
-    equal = not differences and all(buffer["equal"] for buffer in buffers)
+    equal = not differences and all(buffer["equal"] or buffer["doubt"] for buffer in buffers)
     return {
         "a": str(a.path),
         "b": str(b.path),
@@ -98,24 +97,30 @@ def compare(a: Dump, b: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str
 def render(report: dict[str, Any]) -> str:
     lines = [f"A: {report['a']}", f"B: {report['b']}"]
     lines += _some([f"{entry['name']}: A {entry['a']}, B {entry['b']}" for entry in report["differences"]])
-    for moment, what in _MOMENTS.items():
-        buffers = [buffer for buffer in report["buffers"] if buffer["moment"] == moment]
-        if differing := [f"  {comparison_text(buffer, ('A', 'B'))}" for buffer in buffers if not buffer["equal"]]:
-            lines += [f"{what}:", *_some(differing)]
+    doubtful = [buffer for buffer in report["buffers"] if buffer["doubt"]]
+    for moment in reversed(_MOMENTS) if doubtful else _MOMENTS:  # what the kernel wrote is then the best evidence
+        buffers = [buffer for buffer in report["buffers"] if buffer["moment"] == moment and not buffer["doubt"]]
+        if differing := [buffer for buffer in buffers if not buffer["equal"]]:
+            shown = (comparison_lines(buffer, ("A", "B")) for buffer in differing[:_MOST_SHOWN])
+            lines += [f"{_MOMENTS[moment]}:", *chain.from_iterable(shown), *_more(differing)]
         elif buffers:
-            lines.append(f"{what}: equal in {counted(len(buffers), 'buffer')}")
-    lines += _some([f"note: {note}" for note in report["notes"]])
-    lines.append("the dumps are equal" if report["equal"] else "the dumps differ")
+            lines.append(f"{_MOMENTS[moment]}: equal in {counted(len(buffers), 'buffer')}")
+    doubts = [
+        f"{each['name']} differs {each['moment']} the launch from {each['first']} on, but {each['doubt']}"
+        for each in doubtful
+    ]
+    lines += _some([f"note: {note}" for note in (*doubts, *report["notes"])])
+    equal = "the dumps are equal" + ", apart from bytes that may not matter" * bool(doubtful)
+    lines.append(equal if report["equal"] else "the dumps differ")
     return "\n".join(map(printable, lines))
 
 
 def _some(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _MOST_SHOWN:,} more; --json lists all"] if len(lines) > _MOST_SHOWN else []
-    return lines[:_MOST_SHOWN] + more
+    return lines[:_MOST_SHOWN] + _more(lines)
 
 
-def _typed(view: View, other: View) -> View:
-    return view._replace(dtype=view.dtype or other.dtype, shape=view.shape or other.shape)
+def _more(items: Sequence[object]) -> list[str]:
+    return [f"and {len(items) - _MOST_SHOWN:,} more; --json lists all"] if len(items) > _MOST_SHOWN else []
 
 
 def _share_names(folder: DumpFolder, other: DumpFolder) -> DumpFolder:

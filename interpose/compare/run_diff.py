@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from interpose.config import KernelEntry
 
 _BUFFER = {"name": str, "kind": str, "size": int, "exact": bool, "before": [str], "after": ([str], None)}
+_BUFFER |= {"pooled": (bool, None), "written": ({"size": int, "hash": [str]}, None)}
 _DIGEST = {"buffers": [_BUFFER], "tiling": (re.compile("(?:[0-9a-f]{2})*"), None)}
 _DIFFERENCES_SHOWN = 20
 
@@ -31,6 +32,7 @@ class _Buffers(NamedTuple):
     differences: list[Difference]
     complete: bool  # every buffer could be compared
     exact: bool
+    doubtful_inputs: bool  # bytes differ beforehand, but they may be no part of an input
 
 
 def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
@@ -95,7 +97,7 @@ def _compare_launches(
 
 def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> _Buffers:
     by_name = {buffer["name"]: buffer for buffer in theirs}
-    differences, complete, exact = [], len(ours) == len(theirs), True
+    differences, complete, exact, doubtful = [], len(ours) == len(theirs), True, False
     for one in ours:
         other = by_name.get(one["name"])
         if other is None or one["size"] != other["size"]:
@@ -109,11 +111,16 @@ def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -
         overwritten = one["kind"] == "output" or (ran and not after_differs)
         before_differs = not overwritten and not set(one["before"]) & set(other["before"])
         written = ran and (one["before"] != one["after"] or other["before"] != other["after"])
+        is_certain = one["exact"] and other["exact"]
+        if one.get("pooled") or other.get("pooled"):  # only what the kernel wrote is sure to be its own
+            doubtful, before_differs = doubtful or before_differs, False
+            if (wrote := one.get("written")) and (also := other.get("written")) and wrote["size"] == also["size"]:
+                after_differs, is_certain = not set(wrote["hash"]) & set(also["hash"]), True
         found = ["input"] * before_differs + ["output"] * (after_differs and written)
         differences += (Difference(what, one["name"]) for what in found)
         complete &= ran
-        exact &= not found or (one["exact"] and other["exact"])
-    return _Buffers(differences, complete, exact)
+        exact &= not found or is_certain
+    return _Buffers(differences, complete, exact, doubtful)
 
 
 def _compare_dumps(a: Path, b: Path, entries: Sequence[KernelEntry]) -> _Buffers | None:
@@ -125,7 +132,8 @@ def _compare_dumps(a: Path, b: Path, entries: Sequence[KernelEntry]) -> _Buffers
         report = dump_diff.compare(one, other, entries)
     except InputError:
         return None
-    equal = {(buffer["name"], buffer["moment"]): buffer["equal"] for buffer in report["buffers"]}
+    certain = [buffer for buffer in report["buffers"] if not buffer["doubt"]]
+    equal = {(buffer["name"], buffer["moment"]): buffer["equal"] for buffer in certain}
     differences = [
         Difference("tiling", entry["name"], str(entry["a"]), str(entry["b"]))
         for entry in report["differences"]
@@ -137,7 +145,7 @@ def _compare_dumps(a: Path, b: Path, entries: Sequence[KernelEntry]) -> _Buffers
     complete = not report["notes"] and all((name, "after") in equal for name, _ in equal) and bool(equal)
     sources = {buffer["size_source"] for dump in (one, other) for buffer in dump.manifest["buffers"]}
     found = any(difference.what != "tiling" for difference in differences)
-    return _Buffers(differences, complete, not found or "allocation" not in sources)
+    return _Buffers(differences, complete, not found or "allocation" not in sources, certain != report["buffers"])
 
 
 def _difference_json(
@@ -146,6 +154,7 @@ def _difference_json(
     def side(one: StoredLaunch | None) -> dict[str, Any] | None:
         return one and {**one.process.identity, "index": one.record.launch_index, "text": one.line()}
 
+    is_known = buffers and buffers.complete and not buffers.doubtful_inputs
     inputs_differ = any(difference.what == "input" for difference in differences)
     return {
         "rank": launch.process.rank,
@@ -154,7 +163,7 @@ def _difference_json(
         "occurrence": pair.occurrence,
         "a": side(pair.a),
         "b": side(pair.b),
-        "inputs_equal": False if inputs_differ else True if buffers and buffers.complete else None,
+        "inputs_equal": False if inputs_differ else True if is_known else None,
         "exact_sizes": buffers and buffers.exact,
         "differences": [difference._asdict() for difference in differences],
     }

@@ -82,16 +82,13 @@ class Dump:
 
     def array(self, buffer: int | str, dtype: Any = None, *, after: bool = False) -> NDArray[Any]:
         """The same as an array, shaped if the shape is known. `dtype` is a name or anything numpy takes."""
-        import numpy
-
         view = find_view(self._folder.manifest, buffer)
         dtype = view.dtype if dtype is None else dtype
         if dtype is None:
             raise InputError(f"the dtype of {view.name} is unknown: pass one, as in array({buffer!r}, 'float32')")
         element = dtypes.array_type(dtype)
         data = self._read(view, after)
-        flat: NDArray[Any] = numpy.frombuffer(data, element, len(data) // element.itemsize)
-        return flat.reshape(view.shape_for(flat.size)).copy()
+        return view.arrangement(len(data) // element.itemsize).array(data, element).copy()
 
     def _read(self, view: View, after: bool) -> bytes:
         data = self._folder.read(view.address, view.size, "after" if after else "before")

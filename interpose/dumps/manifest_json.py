@@ -147,6 +147,7 @@ def _check_memory(manifest: Manifest) -> None:
         region = regions[pointer.buffer]
         inside = 0 <= pointer.address - region.allocation_address <= region.allocation_size - pointer.size
         _require(inside, "a pointer leads outside its buffer's allocation")
+        _require(pointer.strides is None or len(pointer.strides) == len(pointer.shape or ()), "strides lack a shape")
 
 
 def _require(condition: bool, otherwise: str) -> None:

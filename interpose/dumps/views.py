@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
 from typing import NamedTuple
 
+from interpose.datatypes import dtypes
+from interpose.datatypes.arrangement import Arrangement
 from interpose.dumps.naming import buffer_names, pointer_names
 from interpose.errors import InputError
 from interpose.model.manifest import Manifest, Pointer
@@ -28,8 +29,11 @@ class View(NamedTuple):
     def end(self) -> int:
         return self.address + self.size
 
-    def shape_for(self, count: int) -> tuple[int, ...]:
-        return self.shape if self.shape is not None and math.prod(self.shape) == count else (count,)
+    def arrangement(self, positions: int | None = None) -> Arrangement:
+        """Of that many positions; by default, of all whole elements."""
+        if positions is None:
+            positions = self.size // dtypes.item_size(self.dtype or "uint8")
+        return Arrangement.of(self.shape, self.pointer.strides if self.pointer else None, positions)
 
 
 def views(manifest: Manifest) -> list[View]:

@@ -7,13 +7,18 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
+import numpy
+
 from interpose.datatypes import dtypes
+from interpose.datatypes.arrangement import Arrangement
 from interpose.dumps.folder import DumpFolder
 from interpose.dumps.views import View, tensors
 from interpose.errors import InputError
 from interpose.model.manifest import Export
+from interpose.model.memory import CHUNK_SIZE
 from interpose.text import printable
 
+_LARGEST_BROADCAST = 1 << 30
 _TYPES = {
     "bool": "BOOL",
     "bfloat16": "BF16",
@@ -53,17 +58,32 @@ def _file(dump: DumpFolder, views: list[View], moment: str) -> Iterator[bytes]:
     typed = [(view, view.dtype if view.dtype and view.dtype in _TYPES else "uint8") for view in views]
     typed.sort(key=lambda entry: -dtypes.item_size(entry[1]))  # keeps each aligned, as the format allows no gaps
     header: dict[str, Any] = {}
-    extents = []
     end = 0
     for view, dtype in typed:
-        count = view.size // dtypes.item_size(dtype)
-        start, end = end, end + count * dtypes.item_size(dtype)
+        arrangement = _arrangement(view, dtypes.item_size(dtype))
+        start, end = end, end + arrangement.elements * dtypes.item_size(dtype)
         name = printable(view.name) + "_" * (view.name == "__metadata__")
-        header[name] = {"dtype": _TYPES[dtype], "shape": view.shape_for(count), "data_offsets": [start, end]}
-        extents.append((view.address, end - start))
+        header[name] = {"dtype": _TYPES[dtype], "shape": arrangement.shape, "data_offsets": [start, end]}
     header["__metadata__"] = {"kernel": printable(dump.manifest.launch.kernel.symbol)}
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
     yield struct.pack("<Q", len(text)) + text
-    for address, size in extents:
-        yield from dump.chunks(address, size, moment)
+    for view, dtype in typed:
+        yield from _elements(dump, view, dtypes.item_size(dtype), moment)
+
+
+def _arrangement(view: View, item_size: int) -> Arrangement:
+    arrangement = view.arrangement(view.size // item_size)
+    return arrangement if arrangement.elements * item_size <= _LARGEST_BROADCAST else arrangement.without_repeats()
+
+
+def _elements(dump: DumpFolder, view: View, item_size: int, moment: str) -> Iterator[bytes]:
+    """In row-major order, which is the only one that the format has."""
+    arrangement = _arrangement(view, item_size)
+    if arrangement.strides is None:
+        yield from dump.chunks(view.address, arrangement.elements * item_size, moment)
+        return
+    elements = arrangement.array(dump.read(view.address, view.size, moment), numpy.dtype(f"V{item_size}"))
+    step = CHUNK_SIZE // item_size
+    for start in range(0, arrangement.elements, step):
+        yield elements.flat[start : start + step].tobytes()

@@ -1,6 +1,6 @@
 """Records a hash of each buffer before and after the kernel, so that `diff` can compare whole runs cheaply."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -20,23 +20,53 @@ def digest(launch: interpose.Launch) -> Iterator[None]:
         launch.count("captured launches left without a digest")
         return
     try:
-        buffers = _buffers(launch)
-        before = [_hashes(buffer) for _, _, buffer in buffers]
+        digests = [_Digest(*each) for each in _buffers(launch)]
         tiling = launch.tiling_data
     except interpose.Unavailable as error:
         _give_up(launch, error)
         return
     yield
-    after: list[Any] = [None] * len(buffers)
     try:
-        after = [_hashes(buffer) for _, _, buffer in buffers]
+        for each in digests:
+            each.finish()
     except interpose.Unavailable as error:
         _give_up(launch, error)
-    entries = [
-        {"name": name, "kind": kind, "size": buffer.window, "exact": buffer.exact, "before": first, "after": second}
-        for (name, kind, buffer), first, second in zip(buffers, before, after, strict=True)
-    ]
+    entries = [each.entry for each in digests]
     launch.annotate("digest", {"buffers": entries, "tiling": None if tiling is None else tiling.hex()})
+
+
+class _Digest:
+    """In a pool, an inexact size takes in neighbours, so the part that the kernel wrote gets a hash of its own."""
+
+    def __init__(self, name: str, kind: str, buffer: interpose.Buffer) -> None:
+        self._buffer = buffer
+        self._is_pooled = not buffer.exact and buffer.allocation.may_be_pool
+        self._first_chunks: list[bytes] = []
+        self.entry: dict[str, Any] = {"name": name, "kind": kind, "size": buffer.window, "exact": buffer.exact}
+        self.entry |= {"pooled": self._is_pooled, "before": _hashes(buffer, self._chunks()), "after": None}
+
+    def finish(self) -> None:
+        self.entry["after"] = _hashes(self._buffer, self._chunks())
+        if self._first_chunks and (size := self._written_size()):
+            self.entry["written"] = {"size": size, "hash": _hashes(self._buffer, [self._first_chunks[1][:size]])}
+
+    def _chunks(self) -> Iterator[bytes | bytearray]:
+        if self._buffer.strides and self._buffer.dtype and 0 not in self._buffer.strides:  # the gaps are no part of it
+            yield self._buffer.array().tobytes()
+            return
+        for position, chunk in enumerate(self._buffer.chunks()):
+            if self._is_pooled and position == 0:
+                self._first_chunks.append(bytes(chunk))
+            yield chunk
+
+    def _written_size(self) -> int:
+        """Up to the last element of the first chunk that changed."""
+        old, new = self._first_chunks
+        if old == new:
+            return 0
+        changed = (int.from_bytes(old, "little") ^ int.from_bytes(new, "little")).bit_length()
+        element = interpose.numpy_dtype(self._buffer.dtype or "int32").itemsize
+        return -(-changed // (8 * element)) * element
 
 
 def _give_up(launch: interpose.Launch, error: Exception) -> None:
@@ -45,12 +75,13 @@ def _give_up(launch: interpose.Launch, error: Exception) -> None:
 
 
 def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]]:
-    """(name, kind of slot, buffer). Workspaces are scratch, and tiling is recorded whole."""
+    """(name, role or kind of slot, buffer). Workspaces are scratch, and tiling is recorded whole."""
     found = []
     for argument in launch.args:
         name, slot = argument.label, argument.slot
         buffers = () if slot.kind in ("workspace", "tiling") else argument.buffers
-        found += [(f"{name}[{n}]" if buffers[1:] else name, slot.kind, buffer) for n, buffer in enumerate(buffers)]
+        for position, buffer in enumerate(buffers):
+            found.append((f"{name}[{position}]" if buffers[1:] else name, buffer.role or slot.kind, buffer))
     starts = [buffer.address for _, _, buffer in found]
 
     def up_to_next(buffer: interpose.Buffer) -> interpose.Buffer:
@@ -61,12 +92,17 @@ def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]
     return [(name, kind, up_to_next(buffer)) for name, kind, buffer in found]
 
 
-def _hashes(buffer: interpose.Buffer) -> list[str]:
+def _hashes(buffer: interpose.Buffer, chunks: Iterable[bytes | bytearray]) -> list[str]:
     """The hash of the bytes and, if some are device addresses, which differ between runs, another without those."""
-    plain, masked = interpose.hasher(), interpose.hasher()
-    for chunk in buffer.chunks():
+    plain, masked = interpose.hasher(), None
+    for chunk in chunks:
+        pointers = buffer.memory.pointers(chunk) if buffer.dtype in _MAY_HOLD_ADDRESSES else ()
+        if pointers and masked is None:
+            masked = plain.copy()
         plain.update(chunk)
-        for offset, _, _ in buffer.memory.pointers(chunk) if buffer.dtype in _MAY_HOLD_ADDRESSES else ():
-            chunk[offset : offset + len(_ANY_POINTER)] = _ANY_POINTER
-        masked.update(chunk)
-    return list(dict.fromkeys([plain.hexdigest(), masked.hexdigest()]))
+        if masked is not None:
+            without_addresses = bytearray(chunk)
+            for offset, _, _ in pointers:
+                without_addresses[offset : offset + len(_ANY_POINTER)] = _ANY_POINTER
+            masked.update(without_addresses)
+    return [each.hexdigest() for each in (plain, masked) if each is not None]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.datatypes import dtypes
+from interpose.datatypes.arrangement import Arrangement
 from interpose.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 CHUNK_SIZE = 4 << 20
 ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
-_SMALLEST_POOL = 2 << 20
+SMALLEST_POOL = 2 << 20
 MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped", 5: "graph"}
 
 
@@ -44,7 +45,7 @@ class Allocation(NamedTuple):
     @property
     def may_be_pool(self) -> bool:
         """Whether it is large enough that a framework may have cut many tensors from it."""
-        return self.size >= _SMALLEST_POOL
+        return self.size >= SMALLEST_POOL
 
 
 class Memory(ABC):
@@ -126,17 +127,19 @@ class Buffer:
 
     def array(self, dtype: Any = None, count: int | None = None) -> NDArray[Any]:
         """A copy of the window, or of its first `count` elements. `dtype` is a name or anything numpy takes."""
-        import numpy
-
         if dtype is None and self.dtype is None:
             raise InputError("this buffer's dtype is unknown: pass one, as in array('float32')")
         element = dtypes.array_type(self.dtype if dtype is None else dtype)
-        if self.strides and self.dtype and count is None and element.itemsize == dtypes.item_size(self.dtype):
-            steps = [stride * element.itemsize for stride in self.strides]
-            return numpy.ndarray(self.shape or (), element, self.read(), strides=steps).copy()
+        strides = self.strides if count is None else None
         count = self.window // element.itemsize if count is None else operator.index(count)
-        flat: NDArray[Any] = numpy.frombuffer(self.read(0, count * element.itemsize), element)
-        return flat.reshape(self.shape) if self.shape and not self.strides and numpy.prod(self.shape) == count else flat
+        shape = self.shape if strides == self.strides and self.shape else None
+        array = Arrangement.of(shape, strides, count).array(self.read(0, count * element.itemsize), element)
+        return array.copy() if strides else array
+
+    def indexes(self, positions: NDArray[Any]) -> NDArray[Any]:
+        """For positions in memory, counted in elements: the row-major index of the element there, or -1 in a gap."""
+        arrangement = Arrangement.of(self.shape, self.strides, self.size // dtypes.item_size(self.dtype or "uint8"))
+        return arrangement.without_repeats().indexes(positions)
 
     def write(self, data: Any, offset: int = 0) -> None:
         """Copy bytes, or a numpy array's elements, to the device."""

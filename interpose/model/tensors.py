@@ -8,13 +8,13 @@ from typing import NamedTuple, Protocol
 
 from interpose.caching import cached_property
 from interpose.datatypes import dtypes
+from interpose.datatypes.arrangement import Shape, elements_spanned
 from interpose.errors import InputError
 from interpose.expressions import Expression
 from interpose.model.description import LaunchDescription, Tiling
 from interpose.model.scope import scope
 from interpose.model.slots import WORD, Slot, labelled
 
-Shape = tuple[int, ...]
 # What the user declares wins, wherever its source stands in the chain. The higher number wins.
 DECLARED_SOURCES: dict[str | None, int] = {"signature": 1, "configuration": 2}
 
@@ -62,13 +62,6 @@ class Tensor(NamedTuple):
 
     def _without_view(self) -> Tensor:
         return self._replace(shape=None, strides=None)
-
-
-def elements_spanned(shape: Shape, strides: Shape | None) -> int:
-    """From a view's first element to its last, with the gaps between them."""
-    if strides is None or 0 in shape:
-        return math.prod(shape)
-    return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
 
 
 def _is_row_major(shape: Shape, strides: Shape) -> bool:

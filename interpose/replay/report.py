@@ -16,7 +16,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from interpose.compare.buffers import comparison_text
+from interpose.compare.buffers import comparison_lines
 from interpose.compare.relocation import Move
 from interpose.dumps import reproducer
 from interpose.dumps.views import views
@@ -69,7 +69,7 @@ def render(report: dict[str, Any]) -> str:
     buffers, seconds = report["buffers"], report["seconds"]
     differing = [buffer for buffer in buffers if not buffer["equal"]]
     shown = buffers if len(buffers) - len(differing) <= _MOST_EQUAL_SHOWN else differing
-    lines += [f"  {comparison_text(buffer, ('recorded', 'replayed'))}" for buffer in shown]
+    lines += [line for buffer in shown for line in comparison_lines(buffer, ("recorded", "replayed"))]
     if len(seconds) > 1:
         least, median, most = (f"{pick(seconds) * 1e6:,.1f} us" for pick in (min, statistics.median, max))
         lines.append(f"time per launch over {len(seconds)} repeats: median {median}, least {least}, most {most}")

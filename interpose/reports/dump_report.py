@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from interpose.compare.element_map import map_lines
 from interpose.config import KernelEntry
-from interpose.datatypes import dtypes
 from interpose.dumps.arguments import as_json, locator
 from interpose.dumps.declared import informed
 from interpose.dumps.dump import Dump
@@ -58,6 +58,7 @@ def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
     sizes = {moment: folder.saved_size(view.address, view.size, moment) for moment in ("before", "after")}
     chunks = {moment: partial(folder.chunks, view.address, view.size, moment) for moment in sizes}
     region = folder.manifest.buffers[view.pointer.buffer] if view.pointer else None
+    arrangement = view.arrangement()
     described: dict[str, Any] = {
         "name": view.name,
         "address": hex(view.address),
@@ -65,7 +66,9 @@ def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
         "size_source": view.size_source,
         "to_allocation_end": region is None or view.end == region.allocation_end,
         "dtype": view.dtype,
-        "shape": list(view.shape_for(view.size // dtypes.item_size(view.dtype))) if view.dtype else view.shape,
+        "shape": list(arrangement.shape) if view.dtype else view.shape,
+        "strides": arrangement.strides and list(arrangement.strides),
+        "role": view.pointer and view.pointer.role,
         "saved": [moment for moment, size in sizes.items() if size],
         "changed": None,
     }
@@ -75,7 +78,7 @@ def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
         if moment == "after" and described["changed"] is False:
             described[moment] = described["before"]
         else:
-            described[moment] = statistics(chunks[moment], view.dtype) if view.dtype and size else None
+            described[moment] = statistics(chunks[moment], view.dtype, arrangement) if view.dtype and size else None
     return described
 
 
@@ -98,13 +101,16 @@ def _buffer_lines(report: dict[str, Any]) -> list[str]:
     lines = []
     for buffer in report["buffers"]:
         kind = f"{buffer['dtype'] or 'unknown dtype'}{list(buffer['shape']) if buffer['shape'] else ''}"
+        kind += f" with strides {buffer['strides']}" if buffer["strides"] else ""
         source = buffer["size_source"].replace("_", " ")
         reach = "up to the allocation's end" if buffer["to_allocation_end"] else "part of a larger allocation"
         size = f"inexact: {reach}" if source == "allocation" else f"from {source}"
         state = {True: "changed", False: "unchanged", None: f"saved: {' and '.join(buffer['saved']) or 'nothing'}"}
         lines.append(f"{buffer['name']}: {kind}, {byte_count(buffer['size'])} ({size}), {state[buffer['changed']]}")
         moments = ("before",) if buffer["changed"] is False else ("before", "after")
-        lines += [f"  {moment:6}  {statistics_text(buffer[moment])}" for moment in moments if buffer[moment]]
+        for moment in filter(buffer.get, moments):
+            lines.append(f"  {moment:6}  {statistics_text(buffer[moment])}")
+            lines += [f"    {line}" for line in map_lines(buffer[moment]["map"], "are NaN or Inf")]
     if report["more_buffers"]:
         lines.append(f"and {counted(report['more_buffers'], 'more buffer')}")
     if any(buffer["saved"] and not buffer["dtype"] for buffer in report["buffers"]):

@@ -70,7 +70,7 @@ def test_diff_names_code_tiling_fields_and_buffers(cann_dumps, add_knowledge, tm
     program = cann.scenario_list(cann.add_kernel("-DSUBTRACT"), [ADD])
     [other] = product.run(tmp_path, program, hook=hook, env=on_cann()).dumps
     outcome = offline("diff", cann_dumps["plain"], other, *add_knowledge)
-    code, *rest = outcome.stdout.splitlines()[2:]
+    code, *rest = (line for line in outcome.stdout.splitlines()[2:] if not line.startswith("    |"))  # maps
     assert (outcome.status, code[:10]) == (1, "code_hash:")
     assert rest == [
         "tiling.totalLength: A 256, B 250",
