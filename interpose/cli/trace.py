@@ -3,20 +3,27 @@
 import argparse
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
-from interpose.model.selectors import parse_globs
+from interpose.errors import InputError
+from interpose.model.selectors import Selectors, parse_globs
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process, merged_launches, read_processes
 from interpose.runs.process_files import ProcessFiles
 from interpose.text import counted, say
 
+_LINES_AT_ONCE = 256
+_MESSAGES_SHOWN = 8
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="RUN", help="a run's folder, such as interpose.out/latest")
     parser.add_argument("--kernel", action="append", metavar="GLOB", help="only matching kernels; repeatable")
+    parser.add_argument("--rank", metavar="R", help="only these ranks, such as 0 or 0,2-4")
     parser.add_argument("--format", choices=("text", "jsonl", "perfetto"), default="text", help="default: text")
     parser.add_argument("--json", dest="format", action="store_const", const="jsonl", help="same as --format jsonl")
     add_knowledge_options(parser)
@@ -27,40 +34,64 @@ def run(arguments: argparse.Namespace) -> int:
     from interpose.reports import unmatched
 
     entries = from_knowledge_options(arguments)
-    processes = read_processes(arguments.path, entries)
     globs = parse_globs(arguments.kernel) if arguments.kernel else None
+    ranks = Selectors.parse(rank=arguments.rank)
+    processes = read_processes(arguments.path, entries)
+    prefixes = _prefixes(processes)
+    if not (processes := [process for process in processes if ranks.accepts_rank(process.rank)]):
+        raise InputError(f"no process of {arguments.path} has rank {arguments.rank}; `interpose show` lists them")
     launches = merged_launches(processes, globs)
     if arguments.format == "perfetto":
-        lines = perfetto.lines(processes, launches)
+        _print(perfetto.lines(processes, launches))
     elif arguments.format == "jsonl":
-        lines = (json.dumps(launch.to_json()) for launch in launches)
+        _print(json.dumps(launch.to_json()) for launch in launches)
     else:
-        lines = _text(processes, launches)
-    sys.stdout.writelines(f"{line}\n" for line in lines)
-    sys.stdout.flush()
-    for process in processes:
-        if any(lane.dropped for lane in process.lanes):
-            total = counted(process.counters.total(), "launch")
-            say(f"{process.label} made {total}, and the log has dropped older ones; `run --trace` keeps them all")
-        for problem in process.damage():
-            say(problem)
+        _print(_text(prefixes, launches))
+    _say_what_is_missing(processes)
     unmatched.say_unmatched("--kernel", unmatched.unmatched(globs or (), processes))
     unmatched.say_unmatched(unmatched.ENTRY, unmatched.unmatched_entries(entries, processes))
     return 0
 
 
-def _text(processes: list[Process], launches: Iterable[StoredLaunch]) -> Iterator[str]:
-    ranks = [process.rank for process in processes]
-    prefixes: dict[ProcessFiles, str] = {
-        process: f"[{process.label}] "
-        if process.rank is None or ranks.count(process.rank) > 1
-        else f"[rank {process.rank}] "
+def _print(lines: Iterator[str]) -> None:
+    while batch := list(islice(lines, _LINES_AT_ONCE)):
+        sys.stdout.write("\n".join(batch) + "\n")
+    sys.stdout.flush()
+
+
+def _say_what_is_missing(processes: list[Process]) -> None:
+    dropped = [_dropped(process) for process in processes if any(lane.dropped for lane in process.lanes)]
+    problems = list(dict.fromkeys(problem for process in processes for problem in process.damage()))
+    for messages in dropped, problems:
+        for message in messages[:_MESSAGES_SHOWN]:
+            say(message)
+        if rest := messages[_MESSAGES_SHOWN:]:
+            say(f"... and {len(rest):,} more like these; --rank shows those of one rank")
+
+
+def _dropped(process: Process) -> str:
+    total = counted(process.counters.total(), "launch")
+    if process.trace:
+        return f"{process.label} made {total}, and some of them are missing from its log"
+    return f"{process.label} made {total}, and the log has dropped older ones; `run --trace` keeps them all"
+
+
+def _prefixes(processes: list[Process]) -> dict[ProcessFiles, str]:
+    if len(processes) == 1:
+        return {processes[0]: ""}
+    ranks = Counter(process.rank for process in processes)
+    return {
+        process: f"[{process.label}] " if process.rank is None or ranks[process.rank] > 1 else f"[rank {process.rank}] "
         for process in processes
     }
+
+
+def _text(prefixes: dict[ProcessFiles, str], launches: Iterable[StoredLaunch]) -> Iterator[str]:
+    line = StoredLaunch.line
     for launch in launches:
-        prefix = prefixes[launch.process] if len(processes) > 1 else ""
-        yield prefix + launch.line()
+        prefix = prefixes[launch.process]
+        yield prefix + line(launch)
         if launch.sent:
-            yield f"{prefix}  sent as {launch.as_sent.line()}"
-        for member in launch.members:
-            yield f"{prefix}  {member.line()}"
+            yield f"{prefix}  sent as {line(launch.as_sent)}"
+        if launch.process.graphs and launch.is_graph:
+            yield from (f"{prefix}  {line(member)}" for member in launch.members)

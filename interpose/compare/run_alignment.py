@@ -80,7 +80,8 @@ class _Side:
             return
         for kernel, count in process.launches_by_kernel().items():
             self._totals[kernel.name] += count
-        if any(lane.lacks_start() for lane in process.lanes):
+        self._ring_only = not all(lane.is_whole() for lane in process.lanes)
+        if self._ring_only:
             self.dropped = self._totals - Counter(launch.kernel.name for launch in self._kept())
 
     def made(self, key: Key) -> bool:
@@ -97,6 +98,6 @@ class _Side:
             seen[name] += 1
 
     def _kept(self) -> Iterator[StoredLaunch]:
-        for launch in self._process.launches() if self._process else ():
+        for launch in self._process.launches(ring_only=self._ring_only) if self._process else ():
             if not launch.captured:
                 yield from launch.members if launch.is_graph else [launch.as_sent]

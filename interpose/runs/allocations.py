@@ -1,15 +1,20 @@
 """A process's allocation table: which allocation an address belonged to at a given time."""
 
 import struct
+from array import array
 from bisect import bisect_right
+from collections.abc import Iterator
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, starmap
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from interpose.model.memory import MEMORY_KINDS, Allocation
 
 _RECORD = struct.Struct("<5QIhBB")
+_SERIAL, _ADDRESS = 0, 1
+_END_OF_MEMORY = (1 << 64) - 1
 
 
 class _Lifetime(NamedTuple):
@@ -22,22 +27,25 @@ class _Lifetime(NamedTuple):
 
 
 class AllocationTable:
+    """It stays packed, since the tables of thousands of ranks are needed at once."""
+
     def __init__(self, path: Path) -> None:
         data = path.read_bytes() if path.is_file() else b""
-        records = _RECORD.iter_unpack(data[: len(data) - len(data) % _RECORD.size])
-        lifetimes = (
-            _Lifetime(start, end, Allocation(serial, address, size, MEMORY_KINDS.get(kind, "unknown"), device, guard))
-            for serial, address, size, start, end, guard, device, kind, _ in records
-            if serial
-        )
-        self._lifetimes = sorted(lifetimes, key=lambda lifetime: lifetime.allocation.address)
-        self._starts = [lifetime.allocation.address for lifetime in self._lifetimes]
-        self._furthest_ends = list(accumulate((lifetime.allocation.end for lifetime in self._lifetimes), max))
-        self._owners = lru_cache(maxsize=1024)(self._all_owners)
+        whole = _RECORD.iter_unpack(data[: len(data) - len(data) % _RECORD.size])
+        records = sorted(filter(itemgetter(_SERIAL), whole), key=itemgetter(_ADDRESS))
+        self._records = b"".join(starmap(_RECORD.pack, records))
+        self._starts = array("Q", map(itemgetter(_ADDRESS), records))
+        ends = (min(address + size, _END_OF_MEMORY) for _, address, size, *_ in records)
+        self._furthest_ends = array("Q", accumulate(ends, max))
+        self._changes = array("Q", sorted({time for _, _, _, start, end, *_ in records for time in (start, end)}))
+
+    def version_at(self, time: int) -> int:
+        """`find` gives the same answers at all times that have the same version."""
+        return bisect_right(self._changes, time)
 
     def find(self, address: int, time: int) -> Allocation | None:
         """The last allocation that had the address by then, live or freed."""
-        owners = self._owners(address)
+        owners = _owners(self, address)
         position = bisect_right(owners, (time + 1,))
         return owners[position - 1].at(time) if position else None
 
@@ -49,9 +57,19 @@ class AllocationTable:
             gap = allocation.address - address if before else address - allocation.end
             return gap, before, allocation.freed, -allocation.serial
 
-        known = (lifetime.at(time) for lifetime in self._lifetimes if lifetime.allocated_at <= time)
+        lifetimes = self._lifetimes(0, len(self._starts))
+        known = (lifetime.at(time) for lifetime in lifetimes if lifetime.allocated_at <= time)
         return min(known, key=distance, default=None)
 
+    def _lifetimes(self, first: int, end: int) -> Iterator[_Lifetime]:
+        records = _RECORD.iter_unpack(self._records[first * _RECORD.size : end * _RECORD.size])
+        for serial, address, size, allocated_at, freed_at, guard, device, kind, _ in records:
+            allocation = Allocation(serial, address, size, MEMORY_KINDS.get(kind, "unknown"), device, guard)
+            yield _Lifetime(allocated_at, freed_at, allocation)
+
     def _all_owners(self, address: int) -> list[_Lifetime]:
-        candidates = self._lifetimes[bisect_right(self._furthest_ends, address) : bisect_right(self._starts, address)]
+        candidates = self._lifetimes(bisect_right(self._furthest_ends, address), bisect_right(self._starts, address))
         return sorted(lifetime for lifetime in candidates if address < lifetime.allocation.end)
+
+
+_owners = lru_cache(maxsize=4096)(AllocationTable._all_owners)  # one cache for all tables

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +13,8 @@ from interpose.runs.lanes import refuse_newer
 Event = dict[str, Any]
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,16}")
 _ANNOTATION = b'{"event": "annotation"'
+_LONGEST_SHARED_LINE = 1 << 16
+_KERNEL = re.compile(rb'\{"event": "kernel", "time": [0-9]{1,19}(?=,)')
 
 # A shape is a type, None, a pattern, a tuple of alternatives, a list of one shape or a dict of shapes.
 _TEXT, _NUMBER = (str, None), (int, None)
@@ -27,7 +30,6 @@ _DESCRIPTION = {
     "started": int,
     "clock_offset": int,
     "invocation": _TEXT,
-    "calls": [[str]],
     "hooks": [{"name": str, "kernel": ([str], None)}],
 }
 _EVENTS: dict[str, dict[str, Any]] = {
@@ -88,9 +90,16 @@ def read_description(path: Path) -> dict[str, Any] | None:
     if not conforms(description, {"format": int}):
         return None
     refuse_newer(path, description["format"])
-    if not conforms(description, _DESCRIPTION) or any(len(call) < 2 for call in description["calls"]):
+    if not conforms(description, _DESCRIPTION) or (calls := _calls(json.dumps(description.get("calls")))) is None:
         return None
-    return {**dict.fromkeys(_DESCRIPTION), **description}
+    return {**dict.fromkeys(_DESCRIPTION), **description, "calls": calls}
+
+
+@lru_cache(maxsize=4)
+def _calls(text: str) -> list[list[str]] | None:
+    """All processes of a run have the same long list, so it is checked and kept once."""
+    calls = json.loads(text)
+    return calls if conforms(calls, [[str]]) and all(len(call) >= 2 for call in calls) else None
 
 
 def read_events(path: Path, *, annotations: bool = False) -> Iterator[Event | None]:
@@ -101,11 +110,24 @@ def read_events(path: Path, *, annotations: bool = False) -> Iterator[Event | No
         for line in _lines(file):
             if not annotations and line.startswith(_ANNOTATION):
                 continue
-            event = _parse(line)
-            if not conforms(event, {"event": str, "time": int}):
-                yield None
-            elif (shape := _EVENTS.get(event["event"])) is not None and annotations == (event["event"] == "annotation"):
-                yield {**dict.fromkeys(shape), **event} if conforms(event, shape) else None
+            kernel = _KERNEL.match(line) if len(line) < _LONGEST_SHARED_LINE else None
+            event = _kernel_event(line[kernel.end() :]) if kernel else _event(line)
+            if event is None or (event["event"] in _EVENTS and annotations == (event["event"] == "annotation")):
+                yield event
+
+
+@lru_cache(maxsize=8192)
+def _kernel_event(rest_of_line: bytes) -> Event | None:
+    """Without its time, which no report needs, a kernel's line is the same in most ranks."""
+    return _event(b'{"event": "kernel", "time": 0' + rest_of_line)
+
+
+def _event(line: bytes) -> Event | None:
+    event = _parse(line)
+    if not conforms(event, {"event": str, "time": int}):
+        return None
+    shape = _EVENTS.get(event["event"], {})
+    return {**dict.fromkeys(shape), **event} if conforms(event, shape) else None
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

@@ -85,3 +85,16 @@ class StoredKernel(Kernel):
         from interpose.config.declarations import Declarations
 
         return Declarations(self.entries, self.names)
+
+
+class StoredKernels:
+    """The kernels of a run. Its ranks mostly have the same ones, and then share one event and one object for each."""
+
+    def __init__(self, entries: Sequence[KernelEntry]) -> None:
+        self._entries = entries
+        self._by_event: dict[int, StoredKernel] = {}
+
+    def of(self, event: dict[str, Any]) -> StoredKernel:
+        if id(event) not in self._by_event:  # the kernel keeps its event alive
+            self._by_event[id(event)] = StoredKernel.of(event, self._entries)
+        return self._by_event[id(event)]

@@ -2,35 +2,69 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import struct
+from typing import Any
 
+from interpose.caching import cached_property
 from interpose.model import formatting, record
 from interpose.model.description import LaunchDescription
 from interpose.model.memory import Allocation
-from interpose.model.record import ArgumentBlock, LaunchRecord
+from interpose.model.record import FLAGS_AT, ArgumentBlock, LaunchRecord
 from interpose.model.slots import Slot
 from interpose.runs.kernels import StoredKernel
+from interpose.runs.lanes import decode_launch
 from interpose.runs.process_files import ProcessFiles
 from interpose.runtimes.runtime import runtime_named
 
+_read_time = struct.Struct("<8xQ").unpack_from
+_read_kernel = struct.Struct("<40xI").unpack_from
+_read_form = struct.Struct("<8sQ12s4xQ36sH").unpack_from
 
-class StoredLaunch(NamedTuple):
-    """For a kernel inside a graph, `record` has the graph launch's time and stream, and its own index from capture."""
 
-    process: ProcessFiles
-    thread: int
-    record: LaunchRecord
-    sent: LaunchRecord | None = None
-    in_graph: bool = False
+class StoredLaunch:
+    """`data` is decoded only when needed, which is seldom in a long log whose launches resemble each other.
+
+    For a kernel inside a graph, `record` has the graph launch's time and stream, and its own index from capture.
+    """
+
+    sent: LaunchRecord | None = None  # what hooks made of it
+    in_graph = False
+
+    def __init__(self, process: ProcessFiles, thread: int, data: bytes) -> None:
+        self.process = process
+        self.thread = thread
+        self.data = data
+
+    def with_record(self, other: LaunchRecord, *, in_graph: bool = False) -> StoredLaunch:
+        launch = StoredLaunch(self.process, self.thread, record.encode(other, record.LAUNCHED))
+        launch.record, launch.in_graph = other, in_graph
+        return launch
+
+    @cached_property
+    def record(self) -> LaunchRecord:
+        if whole := decode_launch(self.data):
+            return whole
+        self.process.has_damaged_launch = True
+        *fields, _, task_stream = record.LAUNCH.unpack_from(self.data)
+        fields[2] = fields[2] & (record.CAPTURED | record.WORK_ITEMS | record.SKIPPED) | record.ARGUMENTS_UNKNOWN
+        return record.decode(record.LAUNCH.pack(*fields, 0, task_stream))
+
+    def split(self) -> tuple[tuple[object, ...], int, int]:
+        """(form, monotonic time, index). Launches of one form differ at most in when they came and in their values."""
+        data = self.data
+        call, time, stream_and_status, index, kernel_and_sizes, patch_count = _read_form(data)
+        patches = data[-8 * patch_count :] if patch_count else None
+        return (call, stream_and_status, kernel_and_sizes, patches, self.in_graph), time, index
 
     @property
     def time(self) -> int:
         """Unix time in nanoseconds."""
-        return self.record.time + self.process.clock_offset
+        time: int = _read_time(self.data)[0]
+        return time + self.process.clock_offset
 
     @property
     def kernel(self) -> StoredKernel:
-        return self.process.kernel_of(self.record)
+        return self.process.kernels.get(_read_kernel(self.data)[0]) or self.process.kernel_of(self.record)
 
     @property
     def status(self) -> int | None:
@@ -40,24 +74,22 @@ class StoredLaunch(NamedTuple):
 
     @property
     def captured(self) -> bool:
-        return bool(self.record.flags & record.CAPTURED)
+        return bool(self.data[FLAGS_AT] & record.CAPTURED)
 
     @property
     def skipped(self) -> bool:
-        return bool(self.record.flags & record.SKIPPED)
+        return bool(self.data[FLAGS_AT] & record.SKIPPED)
 
     @property
     def is_graph(self) -> bool:
-        return self.record.kernel in self.process.graphs
+        return _read_kernel(self.data)[0] in self.process.graphs
 
     @property
     def members(self) -> list[StoredLaunch]:
         """A graph launch's kernels."""
         when, stream, status = self.record.time, self.record.stream, self.record.status
         return [
-            StoredLaunch(
-                self.process,
-                self.thread,
+            self.with_record(
                 member._replace(time=when, stream=stream, status=status, flags=member.flags & ~record.CAPTURED),
                 in_graph=True,
             )
@@ -68,7 +100,7 @@ class StoredLaunch(NamedTuple):
     def as_sent(self) -> StoredLaunch:
         if self.sent is None:
             return self
-        return self._replace(record=self.sent._replace(time=self.record.time, status=self.record.status), sent=None)
+        return self.with_record(self.sent._replace(time=self.record.time, status=self.record.status))
 
     def describe(self, device_tiling: bytes | None = None) -> LaunchDescription:
         """The log has no tiling data that lay on the device, but a digest may."""
@@ -88,9 +120,10 @@ class StoredLaunch(NamedTuple):
             text = f"#{self.record.launch_index} {self.kernel.label} stream={self.record.stream:#x}"
         else:
             text = formatting.line(self.describe(), self.locate)
-        return " ".join([text, *(f"[{note}]" for note in self._notes())])
+        return text + self.notes()
 
-    def _notes(self) -> list[str]:
+    def notes(self) -> str:
+        """The end of the line."""
         logged = self.record
         unknown = logged.flags & (record.ARGUMENTS_UNKNOWN | record.NAME_INLINE) and not self.is_graph
         place = "" if logged.device_address is None else f": they are on the device at {logged.device_address:#x}"
@@ -104,7 +137,7 @@ class StoredLaunch(NamedTuple):
             "call has not returned": self.status is None and not self.skipped and not self.in_graph,
             f"returned {self.status}": self.status and not self.in_graph,
         }
-        return [note for note, applies in notes.items() if applies]
+        return "".join(f" [{note}]" for note, applies in notes.items() if applies)
 
     def to_json(self) -> dict[str, Any]:
         logged, process = self.record, self.process

@@ -8,25 +8,24 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from interpose.model import record
 from interpose.model.record import LaunchRecord
 from interpose.runs.allocations import AllocationTable
 from interpose.runs.events import Event, read_events
-from interpose.runs.kernels import StoredKernel
+from interpose.runs.kernels import StoredKernel, StoredKernels
 from interpose.runs.lanes import Lane, decode_launch
 from interpose.runs.writer import DESCRIPTION, EVENTS, start_ticks
 from interpose.text import counted, printable
 
-if TYPE_CHECKING:
-    from interpose.config import KernelEntry
-
 
 class ProcessFiles:
-    def __init__(self, path: Path, description: dict[str, Any] | None, entries: Sequence[KernelEntry] = ()) -> None:
+    def __init__(self, path: Path, description: dict[str, Any] | None, kernels: StoredKernels) -> None:
         self.path = path
-        self._entries = entries
+        self.has_damaged_launch = False
+        self.tiling_problems: dict[str, str] = {}  # by kernel, in the launches that were described so far
+        self._all_kernels = kernels
         self._described = description is not None
         stored = description or {}
         self.host: str = stored.get("host", "unknown")
@@ -36,9 +35,10 @@ class ProcessFiles:
         self.command: list[str] = stored.get("command", [])
         self.started: int = stored.get("started", 0)
         self.clock_offset: int = stored.get("clock_offset", 0)
+        self.trace = bool(stored.get("trace"))
         self.sync = bool(stored.get("sync"))
         self.hooks: list[dict[str, Any]] = stored.get("hooks", [])
-        self._calls: list[list[str]] = stored.get("calls", [])
+        self._calls: Sequence[Sequence[str]] = stored.get("calls", [])
         self._start_ticks: int | None = stored.get("start_ticks")
         self._unlisted: dict[tuple[str, str], StoredKernel] = {}
 
@@ -71,7 +71,7 @@ class ProcessFiles:
 
     @cached_property
     def kernels(self) -> dict[int, StoredKernel]:
-        return {event["id"]: StoredKernel.of(event, self._entries) for event in self.events["kernel"]}
+        return {event["id"]: self._all_kernels.of(event) for event in self.events["kernel"]}
 
     @cached_property
     def graphs(self) -> dict[int, list[LaunchRecord]]:
@@ -125,6 +125,7 @@ class ProcessFiles:
 
     def damage(self) -> list[str]:
         """What could not be read so far."""
-        names = [lane.ring.name for lane in self.lanes if lane.damaged]
+        names = [lane.ring.name for lane in self.lanes if lane.damaged] + ["lane-*"] * self.has_damaged_launch
         names += [EVENTS] * bool(self.events["damaged"]) + [DESCRIPTION] * (not self._described)
-        return [f"{printable(str(self.path / name))} is cut short or damaged; the rest was read" for name in names]
+        damage = [f"{printable(str(self.path / name))} is cut short or damaged; the rest was read" for name in names]
+        return damage + [printable(f"{kernel}: {problem}") for kernel, problem in self.tiling_problems.items()]
