@@ -3,66 +3,51 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import interpose
-from interpose import Check, Use
-from interpose.checks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Changes, Tally, can_be_nan
+from interpose import Buffer, Check, Use
+from interpose.checks.float_tensors import NO_TENSORS, FloatTensor, float_tensors, has_no_neighbours, is_output
+from interpose.checks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Tally, has_payloads
 
-_WORD = 8
-_TENSOR_ALIGNMENT = 256
-_NO_TENSORS = ("workspace", "tiling")
 _CAUSES = {NAN: (NAN, UNWRITTEN), INF: (NAN, INF)}
+_MOST_SIGHTINGS = 1024
 
 
-class _Tensor:
-    """The arguments that share an address and a floating-point type."""
+class _Sighting(NamedTuple):
+    """From a tensor's start to the last NaN or Inf in it."""
 
-    def __init__(self, using: list[Use], others: Sequence[Use]) -> None:
-        self.using = using
-        self.writers = [use for use in using if not use.is_read_only]
-        self.is_input = any(use.slot.kind != "output" for use in using)
-        buffer = max((use.buffer for use in using), key=lambda each: (each.exact, each.size))
-        self.buffer = buffer if buffer.exact else replace(buffer, size=self._room(buffer, others))
-        self.changes = Changes(buffer.address, buffer.dtype or "")
+    serial: int
+    start: int
+    end: int
+    is_inf: bool
 
-    def _room(self, buffer: interpose.Buffer, others: Sequence[Use]) -> int:
-        """In a pool a tensor ends where the next begins, though an output may well overlap an input."""
-        ends = (
-            other.buffer.address - buffer.address
-            for other in others
-            if other.buffer.address > buffer.address
-            and _may_start_a_tensor(other)
-            and not (self.writers and other.is_read_only and other.buffer.dtype == buffer.dtype)
-        )
-        return min([buffer.size, *ends])
 
-    @property
-    def has_no_neighbours(self) -> bool:
-        buffer = self.buffer
-        return buffer.exact or (buffer.size == buffer.allocation.size and not buffer.allocation.may_be_pool)
+class _Sightings:
+    """Where launches have left a NaN or an Inf. A finding or a warning has already explained each."""
 
-    def chunks(self) -> Iterator[tuple[int, bytearray]]:
-        offset = 0
-        for chunk in self.buffer.chunks():
-            yield offset, chunk
-            offset += len(chunk)
+    def __init__(self) -> None:
+        self._all: tuple[_Sighting, ...] = ()  # replaced whole, since other threads read it
 
-    def outcome(self) -> dict[str, Tally]:
-        found = dict(self.changes.made)
-        # Of an inexact size, what the launch left alone may be a neighbour, or simply spare.
-        if self.buffer.exact and self.changes.written and UNWRITTEN in self.changes.held:
-            found[UNWRITTEN] = self.changes.held[UNWRITTEN]
-        return found
+    def update(self, tensor: FloatTensor) -> None:
+        buffer, changes = tensor.buffer, tensor.changes
+        end = buffer.address + buffer.window
+        if not (changes.made or changes.held):
+            self._all = tuple(each for each in self._all if not buffer.address <= each.start < each.end <= end)
+        for kind, tally in changes.made.items():
+            size = buffer.size if buffer.exact else (tally.last + 1) * interpose.numpy_dtype(changes.dtype).itemsize
+            new = _Sighting(buffer.allocation.serial, buffer.address, buffer.address + size, kind == INF)
+            self._all = (*(each for each in self._all if each != new), new)[-_MOST_SIGHTINGS:]
 
-    def describe(self, kind: str, tally: Tally) -> str:
-        elements, buffer = f"{tally.count:,} element{'s' * (tally.count != 1)}", self.buffer
-        what = {
-            UNWRITTEN: f"has {elements} that nothing has ever written",
-            UPDATED: f"has {elements} that the kernel updated although nothing had written them",
-        }.get(kind, f"got {tally.count:,} {kind}")
-        return f"({buffer.dtype}, from the {buffer.dtype_source}) {what}, the first at index {tally.first:,}"
+    def within(self, buffer: Buffer) -> list[_Sighting]:
+        """Past its first byte, a buffer of inexact size may be its neighbours."""
+        end = buffer.address + (buffer.size if has_no_neighbours(buffer) else 1)
+        serial = buffer.allocation.serial
+        return [each for each in self._all if each.serial == serial and each.start < end and buffer.address < each.end]
+
+    def explain(self, buffer: Buffer, kind: str) -> bool:
+        return any(each.is_inf == (kind == INF) for each in self.within(buffer))
 
 
 class Nan:
@@ -70,99 +55,105 @@ class Nan:
         options.allow("dump", "inf")
         self._kinds = (NAN, UPDATED, UNWRITTEN, *[INF] * options.switch("inf", default=True))
         self._check = Check("nan", options, self._examine)
-        self._accounted_for: set[tuple[int, bool]] = set()  # (serial, is Inf): a finding covers what is in there
+        self._sightings = _Sightings()
+        self._partial_writers: set[str] = set()  # symbols
 
     def _examine(self, launch: interpose.Launch) -> Iterator[None]:
         using = Check.uses(launch)
-        untyped = [use for use in using if use.buffer.dtype is None and use.slot.kind not in _NO_TENSORS]
+        untyped = [use for use in using if use.buffer.dtype is None and use.slot.kind not in NO_TENSORS]
         if untyped:
             launch.count("buffers that nan left unchecked for lack of a --dtype", len(untyped))
-        tensors = _tensors(using)
+        tensors = float_tensors(using)
+        outputs = [tensor for tensor in tensors if tensor.writers]
         for tensor in tensors:
             if tensor.buffer.window < tensor.buffer.size:
                 launch.count("buffers that nan checked only up to --max-buffer")
-            for offset, chunk in tensor.chunks():
-                (tensor.changes.before if tensor.writers else tensor.changes.unchanged)(offset, chunk)
+            if self._needs_reading_before(launch, tensor, outputs):
+                tensor.read_before()
         yield
         if launch.status != 0:
             return
-        outputs = [tensor for tensor in tensors if tensor.writers]
         for tensor in outputs:
-            for offset, chunk in tensor.chunks():
-                tensor.changes.after(offset, chunk)
+            tensor.read_after()
         for tensor in outputs:
             outcome = tensor.outcome()
             if kind := next((kind for kind in self._kinds if kind in outcome), None):
                 self._judge(launch, tensor, kind, outcome[kind], tensors, untyped)
-                self._accounted_for.add((tensor.buffer.allocation.serial, kind == INF))
+        for tensor in outputs:
+            self._sightings.update(tensor)
+
+    def _needs_reading_before(self, launch: interpose.Launch, tensor: FloatTensor, outputs: list[FloatTensor]) -> bool:
+        if not tensor.writers:
+            return any(map(tensor.overlaps, outputs))
+        # A kernel may write only a part of its output, and the rest then holds what an earlier tensor left.
+        buffer = tensor.buffer
+        can_tell = buffer.exact and has_payloads(buffer.dtype or "") and not self._sightings.within(buffer)
+        return tensor.is_input or not can_tell or launch.kernel.symbol in self._partial_writers
 
     def _judge(
         self,
         launch: interpose.Launch,
-        output: _Tensor,
+        output: FloatTensor,
         kind: str,
         tally: Tally,
-        tensors: list[_Tensor],
+        tensors: list[FloatTensor],
         untyped: list[Use],
     ) -> None:
         """Report it, unless the launch only passed on what it was given."""
         if kind in (UPDATED, UNWRITTEN):
             self._check.report(launch, output.writers[0].name, kind, output.describe(kind, tally))
             return
-        if _has_scalar(launch, kind):
+        untyped = [use for use in untyped if not is_output(use)]
+        # In a graph that is checked as a whole, an earlier kernel may have spoilt an input since we read it.
+        unseen = [*(use.buffer for use in untyped), *(each.buffer for each in tensors if launch.spans_graph)]
+        if _has_scalar(launch, kind) or any(self._sightings.explain(buffer, kind) for buffer in unseen):
             return
-        # An earlier kernel of the graph may have spoilt an input since we read it.
-        if launch.spans_graph and any(self._is_accounted_for(tensor.buffer, kind) for tensor in tensors):
+        remarks = self._bad_inputs(launch, kind, tally, [tensor for tensor in tensors if tensor.is_input])
+        if remarks is None:
             return
-        remarks = []
-        for tensor in tensors:
-            use = tensor.using[0]
-            for cause, held in tensor.changes.held.items() if tensor.is_input else ():
-                is_cause = cause in _CAUSES[kind]
-                if cause == UNWRITTEN and (not is_cause or tensor.changes.written):
-                    continue
-                if is_cause and self._is_accounted_for(tensor.buffer, cause):
-                    return
-                if is_cause and cause != UNWRITTEN and tensor.has_no_neighbours:
-                    self._note_outside_cause(launch, use, cause, held)
-                    return
-                if tensor.has_no_neighbours or held.first <= tally.last:
-                    what = "never-written elements" if cause == UNWRITTEN else cause
-                    doubt = "" if tensor.has_no_neighbours else " (perhaps a neighbour's: its size is inexact)"
-                    remarks.append(f"{use.name} held {what} from index {held.first:,}{doubt}")
-        untyped = [use for use in untyped if use.slot.kind != "output"]
-        if any(self._is_accounted_for(use.buffer, kind) for use in untyped):
+        if not remarks and output.changes.has_odd_nans and not output.was_read_before:
+            self._partial_writers.add(launch.kernel.symbol)
+            output.changes.made.clear()
+            launch.count("outputs that nan left unchecked, since their NaN may be left over from an earlier tensor")
             return
         unchecked = [use.name for use in untyped]
         inputs = ", and ".join(remarks[:3]) or "the inputs were finite"
         inputs += f", apart from {', '.join(unchecked[:8])} of unknown dtype" if unchecked else ""
         self._check.report(launch, output.writers[0].name, kind, f"{output.describe(kind, tally)}; {inputs}")
 
-    def _is_accounted_for(self, buffer: interpose.Buffer, kind: str) -> bool:
-        return (buffer.allocation.serial, kind == INF) in self._accounted_for
+    def _bad_inputs(
+        self, launch: interpose.Launch, kind: str, made: Tally, inputs: list[FloatTensor]
+    ) -> list[str] | None:
+        """A remark on each input that was not finite. None if one of them explains the result."""
+        remarks = []
+        for tensor in inputs:
+            if not (tensor.writers or tensor.was_read_before):
+                tensor.read_before()  # it is still as it was
+            is_alone = has_no_neighbours(tensor.buffer)
+            for cause, held in tensor.changes.held.items():
+                is_cause = cause in _CAUSES[kind]
+                if cause == UNWRITTEN and (not is_cause or tensor.changes.written):
+                    continue
+                if is_cause and self._sightings.explain(tensor.buffer, cause):
+                    return None
+                if is_cause and cause != UNWRITTEN and is_alone:
+                    self._note_outside_cause(launch, tensor.name, cause, held)
+                    return None
+                if is_alone or held.first <= made.last:
+                    what = "never-written elements" if cause == UNWRITTEN else cause
+                    doubt = "" if is_alone else " (perhaps a neighbour's: its size is inexact)"
+                    remarks.append(f"{tensor.name} held {what} from index {held.first:,}{doubt}")
+            for old in tensor.changes.replaced.values():
+                others = f", and {old.count - 1:,} more," if old.count > 1 else ""
+                remarks.append(f"{tensor.name} held {old.first_value} at index {old.first:,}{others} before the launch")
+        return remarks
 
-    def _note_outside_cause(self, launch: interpose.Launch, use: Use, cause: str, held: Tally) -> None:
+    def _note_outside_cause(self, launch: interpose.Launch, name: str, cause: str, held: Tally) -> None:
         if self._check.is_news(launch, "outside"):
             launch.warn(
-                f"nan: {use.name} of launch #{launch.index} held {cause} from index {held.first:,}, and passed it "
+                f"nan: {name} of launch #{launch.index} held {cause} from index {held.first:,}, and passed it "
                 "on; it came from a copy, or from a kernel or buffer that was not checked"
             )
-
-
-def _may_start_a_tensor(use: Use) -> bool:
-    """In an undeclared struct, a small field with stale padding can pass for a pointer into the middle of one."""
-    is_guess = use.slot.size > _WORD and use.slot.layout is None and not use.buffer.dtype
-    return not is_guess or use.buffer.address % _TENSOR_ALIGNMENT == 0
-
-
-def _tensors(using: list[Use]) -> list[_Tensor]:
-    groups: dict[tuple[int, str], list[Use]] = {}
-    neighbours: dict[int, list[Use]] = {}
-    for use in using:
-        neighbours.setdefault(use.buffer.allocation.address, []).append(use)
-        if use.buffer.dtype and can_be_nan(use.buffer.dtype) and use.slot.kind not in _NO_TENSORS:
-            groups.setdefault((use.buffer.address, use.buffer.dtype), []).append(use)
-    return [_Tensor(group, neighbours[group[0].buffer.allocation.address]) for group in groups.values()]
 
 
 def _has_scalar(launch: interpose.Launch, kind: str) -> bool:

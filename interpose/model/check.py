@@ -28,7 +28,7 @@ class Use(NamedTuple):
     @property
     def is_read_only(self) -> bool:
         slot = self.slot
-        if slot.kind in ("input", "tiling"):
+        if slot.kind in ("input", "tiling") or self.buffer.role == "input":
             return True
         if slot.layout and not slot.is_pointer:
             return points_to_const(slot.layout, (self.buffer.pointer_offset or 0) - slot.offset)
