@@ -14,6 +14,8 @@ struct queue {
     hsa_queue_t public;
     char amd_queue_fields[256]; // HIP takes a queue for an amd_queue_t
     int device;
+    void (*on_error)(hsa_status_t, hsa_queue_t *, void *);
+    void *error_data;
     union packet *ring;
     const struct symbol **kernels;                 // for each slot; a module may be unloaded while its kernel waits
     _Atomic uint64_t written, submitted, finished; // counts of packets
@@ -34,7 +36,16 @@ static hsa_packet_type_t type_of(const union packet *packet) {
 }
 
 static struct dispatch dispatch_at(struct queue *queue, uint64_t index) {
-    return (struct dispatch){queue->device, queue->kernels[index % queue->public.size], &slot(queue, index)->dispatch};
+    return (struct dispatch){queue->device, queue->kernels[index % queue->public.size], &slot(queue, index)->dispatch,
+                             queue};
+}
+
+// ROCr suspends the queue for good, and tells its owner. No system event is raised.
+void raise_queue_error(struct queue *queue, hsa_status_t status) {
+    if (queue->on_error)
+        queue->on_error(status, &queue->public, queue->error_data);
+    for (;;)
+        pause();
 }
 
 static bool is_blocked(const union packet *packet) {
@@ -144,11 +155,13 @@ void queues_after_fork(void) {
 }
 
 hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type,
-                              void (*)(hsa_status_t, hsa_queue_t *, void *), void *, uint32_t, uint32_t,
-                              hsa_queue_t **created) {
+                              void (*on_error)(hsa_status_t, hsa_queue_t *, void *), void *error_data, uint32_t,
+                              uint32_t, hsa_queue_t **created) {
     static atomic_ulong next_id;
     struct queue *queue = calloc(1, sizeof *queue);
     queue->device = device_of(agent);
+    queue->on_error = on_error;
+    queue->error_data = error_data;
     queue->ring = aligned_alloc(sizeof *queue->ring, size * sizeof *queue->ring);
     queue->kernels = calloc(size, sizeof *queue->kernels);
     for (uint32_t i = 0; i < size; i++)

@@ -85,6 +85,7 @@ void signals_after_fork(void);
 
 // queues.c
 void ring_doorbell(struct queue *queue);
+_Noreturn void raise_queue_error(struct queue *queue, hsa_status_t status);
 void queues_after_fork(void);
 
 // loader.c
@@ -115,6 +116,7 @@ struct dispatch {
     int device;
     const struct symbol *kernel;
     const hsa_kernel_dispatch_packet_t *packet;
+    struct queue *queue;
 };
 
 // packet_log.c

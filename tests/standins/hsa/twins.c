@@ -121,6 +121,11 @@ void twin_sleep(int) {
     usleep(200);
 }
 
+// Also what a failed assert ends in.
+void twin_trap(void) {
+    raise_queue_error(group.dispatch.queue, HSA_STATUS_ERROR_EXCEPTION);
+}
+
 void twin_barrier(void) {
     if (!group.item->fiber)
         die("a barrier outside the kernel's own body", group.dispatch.kernel->name);

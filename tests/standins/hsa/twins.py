@@ -23,6 +23,7 @@ HOST_FORMS = [
     (r"^.*@llvm\.lifetime\..*$|^declare .*@llvm\.mem(cpy|set)\..*$", ""),
     (r"^  .*call void @__atomic_work_item_fence\(.*$", "  fence seq_cst"),
     (r"@llvm\.(memcpy|memset)\.[\w.]+", r"@twin_\1"),
+    (r"@llvm\.trap\b", "@twin_trap"),
     (r"@__ockl_(get_\w+)", r"@twin_\1"),
     (r"@llvm\.amdgcn\.s\.(barrier|sleep)\b", r"@twin_\1"),
     (r"@llvm\.amdgcn\.", "@unsupported.amdgcn."),
