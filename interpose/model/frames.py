@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 StoredFrame = Mapping[str, Any]  # the fields of a `Frame`, and what docs/run-format.md adds to them
 _INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|^<frozen ")
+_LIBRARY = re.compile(r"/(site|dist)-packages/|/usr/lib(64)?/|/opt/rocm|/Ascend/")
 _BUILD_ID = (b"GNU", 3)  # the owner and type of its note
 _SYSTEM = re.compile(r"/(libc|libpthread|libstdc\+\+|ld-linux[^/]*)[.-][^/]*$")
 
@@ -48,13 +49,13 @@ def is_system(path: str) -> bool:
 
 
 def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
-    """Python says more than the native frames beneath it, and the user's own Python more than a framework's."""
+    """Python says more than the native frames beneath it, and the user's own code more than a framework's."""
     python = [frame for frame in stack if frame.get("line") is not None]
     own = [frame for frame in python if not _INSTALLED.search(str(frame.get("file")))]
     from_main = takewhile(lambda frame: frame.get("function") != "__libc_start_main", stack)
     native = [frame for frame in from_main if not is_system(str(frame.get("file")))]
-    innermost = python[:1] if own and own[0] is not python[0] and most > 1 else []
-    return [_place(frame) for frame in (innermost + (own or python or native))[:most]]
+    own_native = [frame for frame in native if not _LIBRARY.search(str(frame.get("file")))]
+    return [_place(frame) for frame in (own or python or own_native or native)[:most]]
 
 
 def _place(frame: StoredFrame) -> str:

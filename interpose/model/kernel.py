@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from interpose.binaries import Image, KernelCode
 
 _LONGEST_NAME = 120
+_NAME_START, _NAME_END = 56, 32
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,17 @@ class Kernel:
 def short_name(symbol: str, name: str, demangled: str | None) -> str:
     """The name as its author wrote it, without the parameter list. It selects the kernel when used as a glob."""
     if not demangled or demangled in (symbol, name):
-        return name
+        return _abridged(name)
     written = [spelling for spelling in spellings(symbol, name, demangled) if spelling not in (symbol, name)]
     without_parameters = [spelling for spelling in written if not spelling.endswith((")", "]"))] or written
     templates = [spelling for spelling in without_parameters if spelling.endswith(">")]
     readable = [spelling for spelling in templates if len(spelling) <= _LONGEST_NAME]
-    return min(readable or without_parameters, key=len)
+    return _abridged(min(readable or without_parameters, key=len))
+
+
+def _abridged(name: str) -> str:
+    """A generated name lists many settings. The first say what the kernel does, and the last tell it from others."""
+    return name if len(name) <= _LONGEST_NAME else f"{name[:_NAME_START]}*{name[-_NAME_END:]}"
 
 
 def launch_file_name(index: int, kernel: Kernel) -> str:

@@ -7,7 +7,6 @@ from tests.bed import product, rocm_clients
 from tests.clients.rocm_runs import EVERY_CHECK, assert_replay_submits, buffer_at, geometry, run
 
 ELEMENTS = 256 * 256
-FLOAT_MATRICES = [f"--dtype=Address{matrix}=float32" for matrix in "ABCD"]
 
 
 @pytest.fixture(scope="module")
@@ -45,17 +44,19 @@ def test_a_dump_holds_the_matrices_and_replays_without_rocblas(sgemm, bare, tmp_
     contents = {name: (values.size, set(values)) for name, values in matrices(outcome).items()}
     ones, zeros = (ELEMENTS, {1}), (ELEMENTS, {0})
     assert contents == {"AddressA": ones, "AddressB": ones, "AddressC": zeros, "AddressD": zeros}
+    pointers = product.manifest(dump)["pointers"]
+    assert {(each["dtype"], each["dtype_source"]) for each in pointers} == {("float32", "kernel name")}
     assert_replay_submits(dump, packet, tmp_path / "replay.jsonl")
 
 
 def test_the_checks_report_nothing_about_a_correct_call(sgemm, bare, tmp_path):
-    outcome = run(sgemm, tmp_path, "--quiet", *EVERY_CHECK, *FLOAT_MATRICES)
+    outcome = run(sgemm, tmp_path, "--quiet", *EVERY_CHECK)
     assert (outcome.stdout, outcome.stderr) == (bare.stdout, bare.stderr)
     assert geometry(outcome.packets) == geometry(bare.packets)
 
 
 def test_a_nan_in_an_input_is_in_the_dump_and_is_not_blamed_on_the_kernel(sgemm, tmp_path):
-    outcome = run(sgemm, tmp_path, "--dump", "Cijk_*", *EVERY_CHECK, *FLOAT_MATRICES, arguments=["nan"])
+    outcome = run(sgemm, tmp_path, "--dump", "Cijk_*", *EVERY_CHECK, arguments=["nan"])
     assert outcome.events("finding") == []
     places = {name: numpy.flatnonzero(numpy.isnan(values)).tolist() for name, values in matrices(outcome).items()}
     assert places == {"AddressA": [7], "AddressB": [], "AddressC": [], "AddressD": []}

@@ -68,6 +68,13 @@ def test_a_short_name_still_selects_its_kernel(demangled, short):
     assert matches([short], spellings("_Z1k", "_Z1k", demangled))
 
 
+def test_a_generated_name_is_abridged_to_a_glob_that_selects_it():
+    name = "Cijk_Ailk_Bljk_SB_MT64x64x16" + "_SETTING0" * 60 + "_WG16_16_1_WGM8"
+    short = short_name(name, name, name)
+    assert len(short) < 100 and short.startswith("Cijk_Ailk_Bljk_SB_MT64x64x16") and short.endswith("WG16_16_1_WGM8")
+    assert matches([short], [name])
+
+
 @given(st.binary(max_size=300), st.lists(st.tuples(st.integers(0, 300), st.integers(0, 300)), max_size=3))
 def test_any_block_gives_one_entry_for_each_word(data, patches):
     block = ArgumentBlock(data, tuple(patches), HAS_TILING if patches else 0)

@@ -27,8 +27,6 @@ def test_reports_prefer_the_users_own_python():
     framework = [{"file": f"/env/site-packages/torch/{name}.py", "line": 5} for name in ("linear", "module")]
     own = [{"file": "/src/model.py", "line": 212, "function": "forward"}]
     assert telling(native, 3) == ["/opt/libmodel.so+0x10 in f"]
-    assert telling(native + framework + own, 3) == [
-        "/env/site-packages/torch/linear.py:5",
-        "/src/model.py:212 in forward",
-    ]
-    assert telling(native + framework + own, 1) == ["/src/model.py:212 in forward"]
+    assert telling([{"file": "/opt/rocm/lib/librocblas.so.5", "offset": 1}, *native], 3) == telling(native, 3)
+    assert telling(native + framework, 1) == ["/env/site-packages/torch/linear.py:5"]
+    assert telling(native + framework + own, 3) == ["/src/model.py:212 in forward"]
