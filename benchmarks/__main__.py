@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import dump_speed, figures, inspect_speed, launch_speed, report_speed, start_speed
+from benchmarks import dump_speed, figures, inspect_speed, launch_speed, lookup_speed, report_speed, start_speed
 from benchmarks.figures import Failed
 from benchmarks.running import Bench
 from tests.bed import cache
@@ -21,6 +21,7 @@ ROWS = {
     "unselected": launch_speed.unselected,
     "empty-hook": launch_speed.empty_hook,
     "reading-hook": launch_speed.reading_hook,
+    "mappings": lookup_speed.mappings,
     "start-up": start_speed.start_up,
     "child": start_speed.child,
     "show": report_speed.show,
