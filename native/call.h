@@ -62,6 +62,9 @@ enum form {
     SIZE_3D = 1 << 17,
     SIZE_FROM_RUNTIME = 1 << 18,
     SIZE_EXTERNAL = 1 << 19,
+    IPC_HANDLE = 1 << 24,  // it shares memory through a hipIpcMemHandle_t
+    POOL_HANDLE = 1 << 25, // or through a hipMemPoolPtrExportData
+    NO_ACCESS = 1 << 26,   // no device can reach the mapping until a later call allows it
 };
 
 struct dim3 {
@@ -73,7 +76,7 @@ struct extent {
 };
 
 struct ipc_handle {
-    char bytes[64];
+    uint64_t words[8];
 };
 
 // The wrapper stores its parameters here, and `forward` takes them from here, so a hook's edits reach the runtime.
@@ -156,6 +159,12 @@ struct call {
                 const struct external_buffer *external_buffer;
                 struct extent extent;
                 struct ipc_handle ipc_handle;
+                struct {
+                    struct ipc_handle *shared_handle;
+                    const void *list; // of attributes, or of access rights
+                    size_t list_length;
+                    uint32_t option; // CANN's policy for pages, or the attribute that is asked for
+                };
             };
         };
         struct { // copies
@@ -210,6 +219,7 @@ handler on_configure_call, on_setup_argument, on_staged_launch, on_size_words, o
 handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_arguments_update, on_arguments_build;
 handler on_attributed_launch, on_arguments_reset, on_arguments_destroy;
 handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change, on_graph_release;
-handler on_allocate, on_allocation_node, on_free, on_address_range, on_upload;
+handler on_allocate, on_allocation_node, on_free, on_set_access, on_upload;
+handler on_address_range, on_pointer_attributes, on_export;
 handler on_register_memory, on_unregister_memory, on_create_stream, on_freeing_reset;
 handler on_device_change, on_enable_peer, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;

@@ -14,6 +14,7 @@ from interpose.runtimes.shim import GUARDABLE, ON_STREAM, Entry
 
 _GUARD_UNIT = 4096
 _LARGEST_GUARD = 1 << 30
+_RUNTIME_PADDING = 64  # the most that a runtime adds to a size before it chooses the pages
 
 
 class LiveAllocationCall(LiveEvent, AllocationCall):
@@ -58,6 +59,10 @@ class LiveAllocationCall(LiveEvent, AllocationCall):
             raise InputError(f"a guard's size is a multiple of {_GUARD_UNIT} up to 1 GiB, not {size}")
         if self._returned or not self._entry.form & GUARDABLE or not 0 < self.size < 1 << 62:
             raise Refused(f"this {self.call} cannot be given guard zones")
+        page = self._adapter.page_size(self._upcall.call.contents, self.size + 2 * size + _RUNTIME_PADDING)
+        if page >= _LARGEST_GUARD:
+            raise Refused(f"guard zones would add two pages of 1 GiB to this {self.call}")
+        size += -size % page
         self._upcall.allocation.guard = max(self._upcall.allocation.guard, size)
 
 

@@ -23,11 +23,10 @@ from interpose.model.memory import Memory
 from interpose.model.origin import UNKNOWN_ORIGIN, Origin
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import CallFailed, Device, TimedOut
-from interpose.runtimes.shim import Entry, Upcall
+from interpose.runtimes.shim import MOST_DEVICES, Entry, Upcall
 
 Resume = Callable[[int, None], None]
 _TIMED_OUT = -1
-_PATIENCE_WITH_A_STALLED_STREAM = 0.01
 
 
 class LiveEvent(Event):
@@ -126,7 +125,7 @@ class LiveEvent(Event):
         self._wait()
 
     def _wait_for(self, stream: int, on_result: Callable[[int], None] = lambda status: None) -> None:
-        """Once before the real call and once after it. A stream that has timed out gets no second long wait."""
+        """Once before the real call and once after it."""
         device, process = self._device(), self._process
         if isinstance(self._waited, Unavailable):
             raise Unavailable(str(self._waited))
@@ -136,22 +135,26 @@ class LiveEvent(Event):
             # Only this thread can reach its stream, and before HIP 7 any call of ours would erase its last error.
             raise Unavailable("the call failed, and a wait for the per-thread stream would hide that error")
         queue = (device.number, stream)
+        place = (device.number, self._identity["kernel"] or (self.call, stream), self._returned)
         held = process.scratch.take_held(device, stream)
         try:
-            device.wait(stream, _PATIENCE_WITH_A_STALLED_STREAM if queue in process.stalled else self._adapter.timeout)
-            if fault := process.shim.agent.cann_fault:
+            device.wait(stream, process.patience.seconds(queue, place))
+            if fault := process.shim.agent.cann_faults[device.number % MOST_DEVICES]:
                 raise CallFailed("the device's earlier work", fault)
         except Unavailable as error:
             process.scratch.hold(held, stream)
             self._waited = error
             if isinstance(error, TimedOut):
-                process.stalled.add(queue)
-                self._waited = TimedOut(f"the stream was busy for over {self._adapter.timeout:g} s; raise wait_timeout")
+                process.patience.note_timeout(queue, place)
+                self._waited = TimedOut(
+                    f"the stream was busy for over {self._adapter.timeout:g} s, so later waits at this place are "
+                    "brief; raise wait_timeout if the work is only slow"
+                )
                 process.journal.count("waits that timed out")
             on_result(error.status if isinstance(error, CallFailed) else _TIMED_OUT)
             raise Unavailable(str(self._waited)) from None
         self._waited = True
-        process.stalled.discard(queue)
+        process.patience.note_idle(queue)
         process.scratch.give_back(held)
         on_result(0)
 

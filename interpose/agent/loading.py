@@ -62,6 +62,13 @@ def load_hooks(config: Config) -> list[Hook]:
     return hooks
 
 
+def with_new_checks(hooks: list[Hook], config: Config) -> list[Hook]:
+    """For a forked child, whose allocations and launches are numbered afresh. Other hooks keep their state."""
+    checks = tuple(entry for entry in config.hooks if entry.use in CHECKS)
+    new = iter(load_hooks(replace(config, hooks=checks, poison=False)))
+    return [next(new) if hook.name in CHECKS else hook for hook in hooks]
+
+
 def _registrations(entry: HookEntry, position: int) -> list[Registration]:
     try:
         with collecting() as registrations:

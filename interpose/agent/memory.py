@@ -74,18 +74,24 @@ class LiveMemory(Memory):
         owner = self.find(address) if size else None
         if owner and owner.kind == "graph" and not self._device().is_backed(owner.address):
             raise Unavailable(f"the memory at {address:#x} exists only once a graph allocates it, until one frees it")
-        if size and not self._is_mapped(address, size):
+        if owner and owner.kind == "mapped" and not self._shim.agent.is_accessible(address, self._device().number):
+            raise Unavailable(f"the memory at {address:#x} is mapped, but this device has not been given access to it")
+        if size and not self._is_mapped(address, size, owner):
             raise InputError(f"the {size:,} bytes at {address:#x} do not lie within one live allocation")
         return self._device() if size else None
 
-    def _is_mapped(self, address: int, size: int) -> bool:
+    def _is_mapped(self, address: int, size: int, owner: Allocation | None) -> bool:
         def holds(allocation: Allocation | None) -> bool:
             if allocation is None:
                 return False
             return allocation.address - allocation.guard <= address <= allocation.end + allocation.guard - size
 
+        if holds(owner):
+            return True
+        if owner and owner.kind == "mapped":  # the runtime may count what lies beyond it, and has no access
+            return False
         # The neighbours find an allocation from inside its guard zones.
-        candidates = (self.find(near) for near in (address, address + size, address - 1))
+        candidates = (self.find(near) for near in (address + size, address - 1))
         return (
             any(map(holds, candidates))
             or not self._device().CRASHES_ON_STRAY_ADDRESSES

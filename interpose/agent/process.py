@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from interpose.agent.journal import Journal
 from interpose.agent.loading import Hook
+from interpose.agent.patience import Patience
 from interpose.agent.scratch import Scratch
 from interpose.caching import cached_property
 from interpose.config import Config
@@ -49,7 +50,7 @@ class Process:
         self.journal = Journal(shim, self.folder, self.rank)
         self.ids = itertools.count(1)  # of kernels and graphs
         self.scratch = Scratch()
-        self.stalled: set[tuple[int, int]] = set()  # (device, stream) on which a wait has timed out
+        self.patience = Patience(config.wait_timeout)
         self.adapters: dict[str, Adapter] = {}
         self.frameworks = Frameworks(self.journal.warn)
 
@@ -80,6 +81,6 @@ class Process:
 
     def release_devices(self) -> None:
         self.scratch.free_idle()
-        self.stalled.clear()
+        self.patience.forget_streams()
         for adapter in self.adapters.values():
             adapter.reset()

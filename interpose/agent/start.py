@@ -13,7 +13,7 @@ from interpose.agent.code import Code
 from interpose.agent.dispatch import Dispatcher
 from interpose.agent.exits import forbid_exit
 from interpose.agent.journal import say
-from interpose.agent.loading import load_hooks
+from interpose.agent.loading import load_hooks, with_new_checks
 from interpose.agent.output import Lines
 from interpose.agent.process import Process
 from interpose.config import verify
@@ -35,6 +35,7 @@ class Agent:
         sys.stdout = sys.stderr = self._lines
         forbid_exit()
         self._hooks = load_hooks(self._config)
+        self._hooks_are_used = False
         self._run = self._config.output or job.default_folder(start_folder)
         self._code = Code()
 
@@ -42,6 +43,9 @@ class Agent:
         """In the first process, and in each forked child that calls a runtime."""
         shim, code = self._shim, self._code
         forbid_exit()
+        if self._hooks_are_used:
+            self._hooks = with_new_checks(self._hooks, self._config)
+        self._hooks_are_used = True
         process = Process(shim, self._config, self._hooks, self._run, self._invocation)
         dispatcher = Dispatcher(process, code)
         unused_code = [runtime.unused_code_finder(shim) for runtime in all_runtimes().values()]

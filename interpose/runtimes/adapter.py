@@ -61,6 +61,10 @@ class Adapter(ABC):
     def note_load(self, upcall: Upcall) -> None:  # noqa: B027
         """An explicit load is about to be made."""
 
+    def page_size(self, call: Call, size: int) -> int:
+        """The alignment that an allocation of this size must keep, so that the application can share it."""
+        return 1
+
     def latest_task(self) -> tuple[int, int]:
         """The ids, of the task and its stream, by which a fault would name this thread's latest launch."""
         return 0, 0

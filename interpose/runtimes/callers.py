@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 from functools import cache
 from typing import Any
@@ -10,6 +11,7 @@ from interpose.errors import Unavailable
 from interpose.runtimes.device import TimedOut, as_word
 from interpose.runtimes.shim import RUNTIMES, Shim, WorkerCall
 
+_A_YEAR = 365 * 24 * 3600
 _abandoned: list[object] = []  # the arguments of calls that may still be running
 
 
@@ -30,6 +32,9 @@ class OwnThread:
     def __call__(self, name: str, *arguments: Any) -> int:
         return int(self.returning(ctypes.c_int32, name, *arguments))
 
+    def without_deadline(self) -> OwnThread:
+        return self
+
     def returning(self, result: Any, name: str, *arguments: Any) -> Any:
         return _prototype(len(arguments), result)(self._address(name))(*map(as_word, arguments))
 
@@ -45,10 +50,15 @@ class Worker(OwnThread):
     def __init__(self, shim: Shim, runtime: str, selector: int, timeout: float) -> None:
         super().__init__(shim)
         self._place = (RUNTIMES.index(runtime), selector)
-        self._timeout = timeout
+        self.timeout = timeout
+
+    def without_deadline(self) -> Worker:
+        patient = copy.copy(self)
+        patient.timeout = _A_YEAR
+        return patient
 
     def __call__(self, name: str, *arguments: Any) -> int:
-        call = WorkerCall(self._address(name), tuple(map(as_word, arguments)), *self._place, int(self._timeout * 1e9))
+        call = WorkerCall(self._address(name), tuple(map(as_word, arguments)), *self._place, int(self.timeout * 1e9))
         if self._shim.agent.run_on_worker(call):
             return ctypes.c_int32(call.result).value
         if not call.timed_out:
@@ -57,4 +67,4 @@ class Worker(OwnThread):
                 "and not while the application opens or closes a library or exits"
             )
         _abandoned.append(arguments)
-        raise TimedOut(f"{name} did not return in {self._timeout:g} s; raise wait_timeout if that is normal")
+        raise TimedOut(f"{name} did not return in {self.timeout:g} s; raise wait_timeout if that is normal")

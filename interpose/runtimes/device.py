@@ -10,6 +10,8 @@ from typing import Any, Protocol
 
 from interpose.errors import Unavailable
 
+#: Seconds for a wait that has timed out before, and probably will again.
+BRIEF_WAIT = 0.05
 _LONGEST_PAUSE = 0.002
 
 
@@ -20,6 +22,9 @@ class Caller(Protocol):
 
     def __call__(self, name: str, *arguments: Any) -> int:
         """Return the function's status."""
+
+    def without_deadline(self) -> Caller:
+        """For a write. One that we gave up would still land, at a time when the memory holds the application's data."""
 
 
 class CallFailed(Unavailable):
@@ -55,11 +60,16 @@ class Device(ABC):
 
     def __init__(self, call: Caller, number: int) -> None:
         self.call = call
+        self._call_to_the_end = call.without_deadline()
         self.number = number
         self.was_reset = False
 
     def check(self, name: str, *arguments: Any) -> None:
         if status := self.call(name, *arguments):
+            raise CallFailed(name, status)
+
+    def check_write(self, name: str, *arguments: Any) -> None:
+        if status := self._call_to_the_end(name, *arguments):
             raise CallFailed(name, status)
 
     def result(self, name: str, *arguments: Any) -> int:

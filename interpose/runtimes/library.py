@@ -36,6 +36,9 @@ class Library:
     def has(self, name: str) -> bool:
         return hasattr(self._library, name)
 
+    def without_deadline(self) -> Library:
+        return self
+
     def __call__(self, name: str, *arguments: Any) -> int:
         if not self.has(name):
             raise InputError(f"{self._name} has no {name}: it is too old, or some other library of that name")

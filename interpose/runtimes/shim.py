@@ -16,6 +16,7 @@ from interpose.model.memory import MEMORY_KINDS, Allocation
 
 RUNTIMES = ("hip", "cann")
 NEVER_WANTED = (1 << 64) - 1
+MOST_DEVICES = 64
 
 Passing = IntEnum("Passing", "POINTERS STAGED HOST DEVICE EX HANDLE BUILT OPAQUE GRAPH")
 Source = IntEnum("Source", "FAT_BINARY POINTER BYTES DESCRIPTOR FILE")
@@ -84,7 +85,12 @@ class Call(ctypes.Structure):
             _struct(*_words("source_graph child_graph"), ("enabled", c_uint32)),
             _struct(
                 *_words("address out_size out_pitch height"),
-                _union(("external_buffer", c_uint64), ("extent", c_uint64 * 3), ("ipc_handle", ctypes.c_char * 64)),
+                _union(
+                    ("external_buffer", c_uint64),
+                    ("extent", c_uint64 * 3),
+                    ("ipc_handle", c_uint64 * 8),
+                    _struct(*_words("shared_handle list list_length"), ("option", c_uint32)),
+                ),
             ),
             _struct(*_words("destination source"), ("direction", c_uint32)),
             ("event", c_uint64),
@@ -133,7 +139,8 @@ class AllocationRecord(ctypes.Structure):
 
     def decoded(self) -> Allocation:
         kind = MEMORY_KINDS[self.kind]
-        return Allocation(self.serial, self.address, self.size, kind, self.device, self.guard, self.freed_at != 0)
+        guard = 0 if kind == "mapped" else self.guard  # those of imported memory belong to its owner's hooks
+        return Allocation(self.serial, self.address, self.size, kind, self.device, guard, self.freed_at != 0)
 
 
 class Upcall(ctypes.Structure):
@@ -177,6 +184,7 @@ class Agent(ctypes.Structure):
         ("run_on_worker", CFUNCTYPE(c_bool, POINTER(WorkerCall))),
         ("append_record", PYFUNCTYPE(None, c_char_p)),
         ("find_allocation", PYFUNCTYPE(c_bool, c_uint64, c_bool, POINTER(AllocationRecord))),
+        ("is_accessible", PYFUNCTYPE(c_bool, c_uint64, c_int32)),
         ("find_pointers", PYFUNCTYPE(c_uint64, c_uint64, c_uint64, c_uint64)),
         ("library_around", CFUNCTYPE(c_char_p, c_uint64)),
         ("gave_cann_code", CFUNCTYPE(c_bool, c_uint64)),
@@ -186,7 +194,8 @@ class Agent(ctypes.Structure):
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
         ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
         *_fields(py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free"),
-        *_fields(c_uint32, "trace storage_failed cann_fault"),
+        *_fields(c_uint32, "trace storage_failed"),
+        ("cann_faults", c_uint32 * MOST_DEVICES),
         ("folder", ctypes.c_char * 4096),
     )
 

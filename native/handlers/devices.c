@@ -43,7 +43,6 @@ word on_reset(struct thread *thread, struct call *call) {
     return on_device_change(thread, call);
 }
 
-enum { MOST_DEVICES = 64 };
 static _Atomic uint64_t peers[MOST_DEVICES];
 
 // Whatever the result: it is an error to enable what some unseen call has enabled already.
@@ -83,7 +82,7 @@ struct cann_exception {
 static void record_cann_fault(const struct cann_exception *exception) {
     if (!exception || !agent_is_open)
         return;
-    agent.cann_fault = exception->code;
+    agent.cann_faults[exception->device % MOST_DEVICES] = exception->code;
     char fields[192];
     snprintf(fields, sizeof fields,
              ", \"runtime\": \"cann\", \"task\": %u, \"task_stream\": %u, \"device\": %u, \"code\": %u",

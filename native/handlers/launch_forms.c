@@ -66,7 +66,7 @@ struct staged_launch {
     struct staged_launch *outer;
 };
 
-enum { KERNEL_NODE = 0, CHILD_NODE = 4, ALLOCATION_NODE = 10, MOST_DEVICES = 64, LARGEST_STAGED_OFFSET = 1 << 20 };
+enum { KERNEL_NODE = 0, CHILD_NODE = 4, ALLOCATION_NODE = 10, LARGEST_STAGED_OFFSET = 1 << 20 };
 
 #define COPY_GEOMETRY(to, from)                                                                                        \
     ((to)->grid = (from)->grid, (to)->block = (from)->block, (to)->shared_memory = (from)->shared_memory)

@@ -2,6 +2,7 @@
 #include "base/stack.h"
 #include "handlers/devices.h"
 #include "handlers/graphs.h"
+#include "handlers/guards.h"
 #include "loader/routes.h"
 #include "python/agent.h"
 #include "python/worker.h"
@@ -35,7 +36,7 @@ static bool ask_hip(struct thread *thread, void *function, word first, word seco
     return function && run_on_worker(&call) && status_of(call.result) == 0;
 }
 
-static uint64_t allocated_size(struct thread *thread, const struct call *call, void *address) {
+static uint64_t allocated_size(struct thread *thread, const struct call *call, void *address, uint32_t guard) {
     uint32_t form = call->entry->form;
     if (form & SIZE_PITCHED)
         return *call->out_pitch * call->height;
@@ -46,7 +47,7 @@ static uint64_t allocated_size(struct thread *thread, const struct call *call, v
     if (form & SIZE_FROM_RUNTIME) {
         word start, size;
         bool known = ask_hip(thread, RUNTIME_FUNCTION(hipMemGetAddressRange), (word)&start, (word)&size, (word)address);
-        return known && size != SIZE_MAX ? start + size - (word)address : 0;
+        return known && size != SIZE_MAX ? start + size - guard - (word)address : 0;
     }
     return call->size;
 }
@@ -75,31 +76,9 @@ static python_object *call_hooks(struct thread *thread, python_object *function,
     return function ? agent_rare_upcall(thread, function, upcall, NULL) : NULL;
 }
 
-// CANN keeps one for the thread and one for its context. HIP's function takes no level.
-static void clear_last_error(enum runtime runtime) {
-    enum { THREAD_LEVEL, CONTEXT_LEVEL };
-    __auto_type take = runtime == HIP ? RUNTIME_FUNCTION(hipGetLastError) : RUNTIME_FUNCTION(rtGetLastError);
-    if (take)
-        take(THREAD_LEVEL, 0, 0, 0, 0, 0);
-    if (take && runtime == CANN)
-        take(CONTEXT_LEVEL, 0, 0, 0, 0, 0);
-}
-
-// Guard zones must not be the reason that an allocation fails.
-static word allocate_with_guards(struct thread *thread, struct call *call, uint32_t *guard) {
-    call->size += 2 * (uint64_t)*guard;
-    word result = forward(thread, call);
-    call->size -= 2 * (uint64_t)*guard;
-    if (status_of(result) == 0 || !*guard)
-        return result;
-    *guard = 0;
-    clear_last_error(call->entry->runtime);
-    return forward(thread, call);
-}
-
 word on_allocate(struct thread *thread, struct call *call) {
     if (!agent_ready(thread))
-        return forward(thread, call);
+        return forward_with_guards(thread, call, &(uint32_t){0});
     struct upcall upcall = {.call = call, .device = thread->device[call->entry->runtime], .allocation = describe(call)};
     struct allocation_record *allocation = &upcall.allocation;
     bool captured = is_captured(call);
@@ -107,16 +86,16 @@ word on_allocate(struct thread *thread, struct call *call) {
         allocation->kind = MEMORY_GRAPH;
     python_object *resume = captured ? NULL : call_hooks(thread, agent.allocate, &upcall);
 
-    word result = allocate_with_guards(thread, call, &allocation->guard);
+    word result = forward_with_guards(thread, call, &allocation->guard);
     if ((upcall.status = status_of(result)) == 0) {
-        if (allocation->guard)
-            *call->out = (char *)*call->out + allocation->guard;
         void *address = call->out ? *call->out : call->address;
         allocation->address = (word)address;
-        allocation->size = address ? allocated_size(thread, call, address) : 0;
+        allocation->size = address ? allocated_size(thread, call, address, allocation->guard) : 0;
         if (allocation->runtime == HIP && call->stream && has_hip_streams_elsewhere(current_device(thread, HIP)))
             allocation->device = (int16_t)device_of_hip_stream(call->stream, DEVICE_UNKNOWN);
         record(thread, allocation);
+        if (allocation->kind == MEMORY_MAPPED && !call->out) // into addresses that the application has reserved
+            allocations_set_access(allocation->address, allocation->size, UINT64_MAX, !(call->entry->form & NO_ACCESS));
         upcall.device = allocation->device;
     }
     agent_resume(thread, resume, &upcall);
@@ -198,15 +177,25 @@ word on_free(struct thread *thread, struct call *call) {
     return result;
 }
 
-// The application must not see guard zones.
-word on_address_range(struct thread *thread, struct call *call) {
+// hipMemAccessDesc and aclrtMemAccessDesc
+struct hip_access {
+    uint32_t location_type, device, rights;
+};
+
+struct cann_access {
+    uint32_t rights, device, location_type, reserved[3];
+};
+
+word on_set_access(struct thread *thread, struct call *call) {
+    enum { LOCATION_DEVICE = 1 };
     word result = forward(thread, call);
-    struct allocation_record allocation;
-    if (status_of(result) == 0 && allocation_around((word)call->address, &allocation) && allocation.guard) {
-        if (call->out)
-            *call->out = (void *)allocation.address;
-        if (call->out_size)
-            *call->out_size -= 2 * (size_t)allocation.guard;
+    for (size_t i = 0; status_of(result) == 0 && i < call->list_length; i++) {
+        const struct cann_access *cann = (const struct cann_access *)call->list + i;
+        struct hip_access access = call->entry->runtime == HIP
+                                       ? ((const struct hip_access *)call->list)[i]
+                                       : (struct hip_access){cann->location_type, cann->device, cann->rights};
+        if (access.location_type == LOCATION_DEVICE)
+            allocations_set_access((word)call->address, call->size, device_bit((int)access.device), access.rights);
     }
     return result;
 }

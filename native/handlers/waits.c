@@ -21,8 +21,8 @@ static word wait_for(struct thread *thread, struct call *call, struct stream_pos
     word result = forward(thread, call);
     int32_t status = status_of(result);
     enum runtime runtime = call->entry->runtime;
-    if (agent.cann_fault)
-        agent.cann_fault = 0;
+    if (runtime == CANN) // where asking for the device leaves the last error alone
+        agent.cann_faults[(uint32_t)current_device(thread, CANN) % MOST_DEVICES] = 0;
     if (!agent_is_open || (runtime == HIP && status == HIP_NOT_READY))
         return result;
     struct record wait = {.words = sizeof wait / 8,

@@ -98,6 +98,7 @@ static void start_interpreter(struct thread *thread) {
         .run_on_worker = run_on_worker,
         .append_record = append_record,
         .find_allocation = find_allocation,
+        .is_accessible = is_accessible,
         .find_pointers = find_pointers,
         .library_around = library_around,
         .gave_cann_code = gave_cann_code,

@@ -12,6 +12,8 @@ struct worker_call;
 struct plan;
 struct source;
 
+enum { MOST_DEVICES = 64 };
+
 // What a Python function receives. interpose/runtimes/shim.py mirrors this and `struct agent`.
 struct upcall {
     struct call *call;
@@ -42,6 +44,7 @@ struct agent {
     bool (*run_on_worker)(struct worker_call *call);
     void (*append_record)(const struct record *record);
     bool (*find_allocation)(uint64_t address, bool freed, struct allocation_record *found);
+    bool (*is_accessible)(uint64_t address, int32_t device);
     size_t (*find_pointers)(const uint64_t *words, size_t count, uint32_t *positions);
     const char *(*library_around)(const void *address);
     bool (*gave_cann_code)(const void *address);
@@ -56,7 +59,8 @@ struct agent {
     python_object *allocate, *free; // null unless a hook wants them
     uint32_t trace;
     atomic_uint storage_failed;
-    atomic_uint cann_fault; // its code, until the application next waits: the queries that we wait by never return it
+    // Each device's error code, until the application next waits there: the queries that we wait by never return it.
+    atomic_uint cann_faults[MOST_DEVICES];
     char folder[PATH_MAX];
 };
 

@@ -16,10 +16,12 @@ struct node {
     struct allocation_record *record;
     char *uploaded; // mirrors the allocation; valid from `uploaded_start` to `uploaded_end`
     uint64_t uploaded_start, uploaded_end;
+    uint64_t access; // a bit for each device that may use it
 };
 
 static struct {
     void *tree;
+    void *spans; // nodes that each cover a row of adjacent, accessible mappings, of which there can be thousands
     uint64_t lowest, highest, serial;
     struct allocation_record *piece;
     size_t records_used;
@@ -34,7 +36,8 @@ static void free_node(void *node) {
 
 void allocations_forget(void) {
     tdestroy(table.tree, free_node);
-    table.tree = table.piece = NULL;
+    tdestroy(table.spans, free);
+    table.tree = table.spans = table.piece = NULL;
     table.lowest = table.highest = table.serial = table.records_used = table.freed_count = table.spare_count = 0;
 }
 
@@ -44,9 +47,57 @@ static int compare(const void *left, const void *right) {
     return a->end <= b->start ? -1 : b->end <= a->start;
 }
 
-static struct node *node_within(uint64_t start, uint64_t size) {
-    struct node **found = tfind(&(struct node){.start = start, .end = start + size}, &table.tree, compare);
+static struct node *search(void *const *tree, uint64_t start, uint64_t size) {
+    struct node **found = tfind(&(struct node){.start = start, .end = start + size}, tree, compare);
     return found ? *found : NULL;
+}
+
+static struct node *node_within(uint64_t start, uint64_t size) {
+    return search(&table.tree, start, size);
+}
+
+// The search gives any node in a range, so narrow it down to the lowest.
+static struct node *first_node(uint64_t start, uint64_t end) {
+    struct node *node = start < end ? node_within(start, end - start) : NULL, *lower;
+    while (node && node->start > start && (lower = node_within(start, node->start - start)))
+        node = lower;
+    return node;
+}
+
+static void add_span(uint64_t start, uint64_t end) {
+    struct node *span = start < end ? malloc(sizeof *span) : NULL;
+    if (span)
+        *span = (struct node){.start = start, .end = end};
+    if (span && !tsearch(span, &table.spans, compare))
+        free(span);
+}
+
+// Takes out the span around an address, if there is one, and widens `range` to cover it.
+static void take_span(uint64_t address, struct node *range) {
+    struct node *span = search(&table.spans, address, 1);
+    if (!span)
+        return;
+    range->start = span->start < range->start ? span->start : range->start;
+    range->end = span->end > range->end ? span->end : range->end;
+    tdelete(span, &table.spans, compare);
+    free(span);
+}
+
+static void leave_span(const struct node *node) {
+    struct node span = *node;
+    take_span(node->start, &span);
+    add_span(span.start, node->start);
+    add_span(node->end, span.end);
+}
+
+static void join_spans(const struct node *node) {
+    struct node span = *node;
+    const struct node *before = node_within(node->start - 1, 1), *after = node_within(node->end, 1);
+    if (before && before->access & node->access)
+        take_span(before->start, &span);
+    if (after && after->access & node->access)
+        take_span(after->start, &span);
+    add_span(span.start, span.end);
 }
 
 static struct allocation_record *unused_record(void) {
@@ -61,6 +112,7 @@ static struct allocation_record *unused_record(void) {
 
 static void remove_within(uint64_t start, uint64_t size) {
     for (struct node *node; (node = node_within(start, size));) {
+        leave_span(node);
         tdelete(node, &table.tree, compare);
         node->record->freed_at = now();
         struct allocation_record **oldest = &table.freed[table.freed_count % ALLOCATIONS_REMEMBERED];
@@ -86,7 +138,8 @@ void allocations_add(struct allocation_record *allocation) {
         return;
     lock_tables();
     remove_within(allocation->address, allocation->size);
-    *node = (struct node){allocation->address, allocation->address + allocation->size, .record = unused_record()};
+    *node = (struct node){allocation->address, allocation->address + allocation->size, .record = unused_record(),
+                          .access = UINT64_MAX};
     if (node->record && tsearch(node, &table.tree, compare)) {
         allocation->serial = ++table.serial;
         allocation->allocated_at = now();
@@ -107,18 +160,32 @@ void allocations_remove(uint64_t address, uint64_t size) {
 
 void allocations_remove_on(uint8_t runtime, int device) {
     lock_tables();
-    for (uint64_t address = table.lowest; address < table.highest;) {
-        // The search gives any node in a range, so narrow it down to the lowest.
-        const struct node *node = node_within(address, table.highest - address), *lower;
-        if (!node)
-            break;
-        while (node->start > address && (lower = node_within(address, node->start - address)))
-            node = lower;
+    uint64_t address = table.lowest;
+    for (const struct node *node; (node = first_node(address, table.highest));) {
         address = node->end;
         if (node->record->runtime == runtime && node->record->device == device)
             remove_within(node->start, 1);
     }
     unlock_tables();
+}
+
+void allocations_set_access(uint64_t address, uint64_t size, uint64_t devices, bool allowed) {
+    lock_tables();
+    for (struct node *node = first_node(address, address + size); node; node = first_node(node->end, address + size)) {
+        leave_span(node);
+        node->access = allowed ? node->access | devices : node->access & ~devices;
+        if (node->access)
+            join_spans(node);
+    }
+    unlock_tables();
+}
+
+bool is_accessible(uint64_t address, int32_t device) {
+    lock_tables();
+    const struct node *node = node_within(address, 1);
+    bool accessible = node && node->access >> (device & 63) & 1;
+    unlock_tables();
+    return accessible;
 }
 
 bool allocation_around(uint64_t address, struct allocation_record *found) {
@@ -128,17 +195,6 @@ bool allocation_around(uint64_t address, struct allocation_record *found) {
         *found = *node->record;
     unlock_tables();
     return node != NULL;
-}
-
-static void join_mappings(struct allocation_record *joined) {
-    const struct node *next;
-    while ((next = node_within(joined->address + joined->size, 1)) && next->record->kind == MEMORY_MAPPED)
-        joined->size += next->record->size;
-    while ((next = node_within(joined->address - 1, 1)) && next->record->kind == MEMORY_MAPPED) {
-        uint64_t size = joined->size + next->record->size;
-        *joined = *next->record;
-        joined->size = size;
-    }
 }
 
 static const struct allocation_record *latest_freed_around(uint64_t address) {
@@ -156,8 +212,11 @@ bool find_allocation(uint64_t address, bool freed, struct allocation_record *fou
     const struct allocation_record *record = node ? node->record : freed ? latest_freed_around(address) : NULL;
     if (record)
         *found = *record;
-    if (node && found->kind == MEMORY_MAPPED)
-        join_mappings(found);
+    const struct node *span = search(&table.spans, address, 1);
+    if (span) {
+        *found = *node_within(span->start, 1)->record;
+        found->size = span->end - span->start;
+    }
     unlock_tables();
     return record != NULL;
 }

@@ -17,10 +17,21 @@ from interpose.model.slots import WORD, Slot
 from interpose.model.tensors import Source as TensorSource
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.callers import OwnThread, Worker
-from interpose.runtimes.cann import sizes
+from interpose.runtimes.cann import pages, sizes
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.slots import lay_out
-from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Entry, NativeBinary, Passing, Shim, Source, Upcall, words_at
+from interpose.runtimes.shim import (
+    BY_KEY,
+    HOST_SYMBOL,
+    Call,
+    Entry,
+    NativeBinary,
+    Passing,
+    Shim,
+    Source,
+    Upcall,
+    words_at,
+)
 
 _MOST_SIZE_WORDS = 1000
 _CONTEXT_LEVEL = 1
@@ -111,6 +122,9 @@ class CannAdapter(Adapter):
         with suppress(InputError):
             described = sizes.from_size_words(_size_words(upcall))
         return lay_out(code, block, entry.variety == Passing.HANDLE, described, is_overflow_address)
+
+    def page_size(self, call: Call, size: int) -> int:
+        return pages.page_size(self.shim.entry_of(call).name, call.option, size)
 
     def latest_task(self) -> tuple[int, int]:
         task, stream = ctypes.c_uint32(), ctypes.c_uint32()

@@ -56,4 +56,4 @@ class CannDevice(Device):
         self.check("rtMemcpy", into, len(into), address, len(into), _DEVICE_TO_HOST)
 
     def write(self, address: int, data: bytes | bytearray) -> None:
-        self.check("rtMemcpy", address, len(data), data, len(data), _HOST_TO_DEVICE)
+        self.check_write("rtMemcpy", address, len(data), data, len(data), _HOST_TO_DEVICE)

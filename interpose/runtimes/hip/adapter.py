@@ -19,7 +19,7 @@ from interpose.model.record import ArgumentBlock
 from interpose.model.slots import Slot, fit
 from interpose.runtimes.adapter import Adapter, typed_slot
 from interpose.runtimes.callers import OwnThread, Worker
-from interpose.runtimes.device import CallFailed
+from interpose.runtimes.device import BRIEF_WAIT, CallFailed, TimedOut
 from interpose.runtimes.hip.device import HipDevice
 from interpose.runtimes.hip.hsa import machine_targets
 from interpose.runtimes.shim import (
@@ -43,9 +43,15 @@ _WITHOUT_TIMING = 2
 
 
 class ApplicationDevice(HipDevice):
+    # Streams of one priority share four hardware queues, in which a blocked stream holds up the others.
+    # Few programs use the lowest priority.
+    STREAM_PRIORITY = 1
+
     def __init__(self, call: Worker, here: OwnThread, number: int) -> None:
         super().__init__(call, number)
         self._here = here
+        self._timeout = call.timeout
+        self._was_held_up = False
         self._idle_events: list[int] = []
         self.loaded_code: dict[
             tuple[str, bool], LoadedCode
@@ -62,6 +68,31 @@ class ApplicationDevice(HipDevice):
             raise CallFailed("hipEventRecord", status)
         self.poll(lambda: self.call("hipEventQuery", event), timeout)
         self._idle_events.append(event)
+
+    def read(self, address: int, into: bytearray) -> None:
+        if self._was_held_up:
+            self._wait_for_own_queue()
+        try:
+            super().read(address, into)
+        except TimedOut:
+            self._was_held_up = True
+            vars(self).pop("own_stream", None)  # the call that we left behind holds its lock
+            raise
+
+    def write(self, address: int, data: bytes | bytearray) -> None:
+        self._wait_for_own_queue()  # the last moment at which we can give up
+        super().write(address, data)
+
+    def _wait_for_own_queue(self) -> None:
+        try:
+            if self._was_held_up:  # without adding one more event to a queue that does not move
+                self.poll(lambda: self.query(self.own_stream), BRIEF_WAIT)
+            self.wait(self.own_stream, BRIEF_WAIT if self._was_held_up else self._timeout)
+        except TimedOut:
+            self._was_held_up = True
+            raise TimedOut(
+                "our copies share a hardware queue with a busy stream; raise GPU_MAX_HW_QUEUES or wait_timeout"
+            ) from None
 
 
 class HipAdapter(Adapter):

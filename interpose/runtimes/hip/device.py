@@ -19,6 +19,7 @@ class HipDevice(Device):
     PREFIX = "hip"
     BUSY = 600
     CRASHES_ON_STRAY_ADDRESSES = True
+    STREAM_PRIORITY = 0
 
     @cached_property
     def target(self) -> str:
@@ -30,7 +31,7 @@ class HipDevice(Device):
     @cached_property
     def own_stream(self) -> int:
         """Copies go here: a synchronous copy waits for other streams, and ends any graph capture in the process."""
-        return self.result("hipStreamCreateWithFlags", ..., _NON_BLOCKING)
+        return self.result("hipStreamCreateWithPriority", ..., _NON_BLOCKING, self.STREAM_PRIORITY)
 
     def runtime_version(self) -> str | None:
         version = ctypes.c_int()
@@ -58,19 +59,17 @@ class HipDevice(Device):
         return self.call("hipMemGetAccess", rights, location, address) == 0 and rights.value != 0
 
     def read(self, address: int, into: bytearray) -> None:
-        self._copy(into, address, len(into))
+        self.check("hipMemcpyAsync", into, address, len(into), _DIRECTION_FROM_ADDRESSES, self.own_stream)
+        self.check("hipStreamSynchronize", self.own_stream)
 
     def write(self, address: int, data: bytes | bytearray) -> None:
-        self._copy(address, data, len(data))
+        self.check_write("hipMemcpyAsync", address, data, len(data), _DIRECTION_FROM_ADDRESSES, self.own_stream)
+        self.check_write("hipStreamSynchronize", self.own_stream)
 
     def copy(self, destination: int, source: int, size: int) -> None:
         data = bytearray(size)
         self.read(source, data)
         self.write(destination, data)
-
-    def _copy(self, destination: int | bytearray, source: int | bytes | bytearray, size: int) -> None:
-        self.check("hipMemcpyAsync", destination, source, size, _DIRECTION_FROM_ADDRESSES, self.own_stream)
-        self.check("hipStreamSynchronize", self.own_stream)
 
     def load_module(self, code: bytes) -> int:
         """The runtime may refer to `code` for as long as the module lives."""
