@@ -61,7 +61,7 @@ static inline uint64_t align_up(uint64_t value, uint64_t unit) {
 }
 
 /* Every handle points to one of these. A retired handle is given out again, as a heap would. */
-enum kind { CONTEXT, STREAM, EVENT, MODEL, GROUP, BINARY, KERNEL, PHYSICAL, POOL, LAUNCH_ARGS, KINDS };
+enum kind { CONTEXT, STREAM, EVENT, NOTIFY, MODEL, GROUP, BINARY, KERNEL, PHYSICAL, POOL, LAUNCH_ARGS, KINDS };
 struct object {
     uint64_t magic;
     struct object *next_retired;

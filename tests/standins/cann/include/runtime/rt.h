@@ -210,6 +210,9 @@ int rtEventSynchronize(void *event);
 int rtEventSynchronizeWithTimeout(void *event, int32_t timeout);
 int rtEventElapsedTime(float *milliseconds, void *start, void *end);
 int rtStreamWaitEvent(void *stream, void *event);
+int rtsNotifyCreate(void **notify, uint64_t flags);
+int rtsNotifyRecord(void *notify, void *stream);
+int rtsNotifyWaitAndReset(void *notify, void *stream, uint32_t timeout);
 
 /* Graphs */
 int rtStreamBeginCapture(void *stream, int mode);
