@@ -91,4 +91,4 @@ class GraphKernel(LaunchReader):
             "a graph's kernels cannot be changed at its launch: change them in on_launch, as they are captured"
         )
 
-    _assign = allocate = append_pointer = swap = skip = _refuse
+    _assign = _change_geometry = allocate = append_pointer = swap = skip = _refuse

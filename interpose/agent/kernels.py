@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from interpose import binaries
 from interpose.agent.code import kernel_of
@@ -13,7 +14,10 @@ from interpose.binaries import Image
 from interpose.errors import InputError, Refused
 from interpose.model.kernel import Kernel
 from interpose.model.slots import Slot
-from interpose.runtimes.editor import Replacement
+from interpose.runtimes.runtime import runtime_named
+
+if TYPE_CHECKING:
+    from interpose.runtimes.other_build import OtherBuild
 
 
 class Kernels:
@@ -22,6 +26,8 @@ class Kernels:
         self._states: dict[tuple[str | None, ...], KernelState] = {}
         self._announced: dict[KernelState, dict[object, int]] = {}
         self._replacements: dict[object, Image] = {}
+        self._builds: dict[object, OtherBuild] = {}
+        self._first_replaced: dict[tuple[str, str], str | None] = {}  # a code hash, by the new kernel
 
     def state_of(self, runtime: str, kernel: Kernel, target: str | None) -> KernelState:
         key = (runtime, kernel.code_hash or kernel.library, kernel.symbol)
@@ -54,5 +60,20 @@ class Kernels:
             raise Refused(f"cannot swap in {name}: {error}") from None
         return self._replacements[key]
 
-    def state_of_replacement(self, original: KernelState, replacement: Replacement) -> KernelState:
-        return self.state_of(original.runtime, kernel_of(replacement.image, replacement.code, None), original.target)
+    def other_build(self, original: KernelState, image: Image, *, any_name: bool) -> OtherBuild:
+        kernel = original.kernel
+        if kernel.code is None:
+            raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
+        if (key := (original, image, any_name)) not in self._builds:
+            build = runtime_named(original.runtime).other_build()(kernel.code, [image], any_name=any_name)
+            self._builds[key] = build
+            first = self._first_replaced.setdefault((image.code_hash, build.code.symbol), kernel.code_hash)
+            if first != kernel.code_hash:
+                self._process.journal.warn(
+                    f"{kernel.label}: one build is swapped in for two code hashes, {first} and {kernel.code_hash}, "
+                    "which may differ in types or constants: select one with --code-hash, or code_hash in [[hook]]"
+                )
+        return self._builds[key]
+
+    def state_of_replacement(self, original: KernelState, build: OtherBuild) -> KernelState:
+        return self.state_of(original.runtime, kernel_of(build.image, build.code, None), original.target)

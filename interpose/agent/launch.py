@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from interpose.agent.graphs import Graphs, Member
 from interpose.agent.kernel_state import KernelState
@@ -18,9 +18,11 @@ from interpose.model import record
 from interpose.model.arguments import Arguments
 from interpose.model.kernel import Kernel
 from interpose.model.memory import Buffer
-from interpose.model.record import FLAGS_AT, WORK_ITEMS, Dimensions, read_grid
+from interpose.model.record import FLAGS_AT, WORK_ITEMS, Dimensions, Geometry, read_grid
+from interpose.model.selectors import parse_dimensions
 from interpose.model.slots import Slot
-from interpose.runtimes.editor import Context, Editor, Edits
+from interpose.runtimes.device import CallFailed
+from interpose.runtimes.editor import Context, Editor, Edits, Replacement
 from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import Call
 
@@ -44,9 +46,9 @@ class LiveLaunch(LaunchReader):
     @property
     def _running_kernel(self) -> KernelState:
         replacement = self._edits.replacement if self._edits else None
-        return (
-            self._state if replacement is None else self._tables.kernels.state_of_replacement(self._state, replacement)
-        )
+        if replacement is None:
+            return self._state
+        return self._tables.kernels.state_of_replacement(self._state, replacement.build)
 
     @property
     def kernel(self) -> Kernel:
@@ -56,7 +58,11 @@ class LiveLaunch(LaunchReader):
     @property
     def grid(self) -> Dimensions:
         data = self._data
-        return self._record.geometry.grid if data[FLAGS_AT] & WORK_ITEMS else read_grid(data)
+        return self._geometry.grid if self._edits or data[FLAGS_AT] & WORK_ITEMS else read_grid(data)
+
+    @grid.setter
+    def grid(self, grid: int | Sequence[int]) -> None:
+        self._change_geometry(grid=parse_dimensions(grid))
 
     @property
     def args(self) -> Arguments:
@@ -135,9 +141,31 @@ class LiveLaunch(LaunchReader):
         return offset
 
     def swap(self, code: str | os.PathLike[str] | bytes) -> None:
-        edits = self._editable()
-        replacement = self._editor.replace(self._tables.kernels.replacement_image(code, self.runtime, self.device))
-        self._edits = edits._replace(replacement=replacement)
+        edits, kernels = self._editable(), self._tables.kernels
+        if edits.appended and edits.replacement:
+            raise Refused("the appended pointer lies where the build that was swapped in before reads it")
+        image = kernels.replacement_image(code, self.runtime, self.device)
+        # A hook that takes many kernels would have them all replaced by a file's only one.
+        build = kernels.other_build(
+            self._state, image, any_name=bool(self._hook and self._hook.selectors.names_one_kernel)
+        )
+        if image.code_hash != self._state.kernel.code_hash:
+            geometry, guess = build.geometry(self._geometry)
+            edits = self._with_geometry(edits, geometry)._replace(guess=guess)
+        try:
+            self._edits = edits._replace(replacement=Replacement(build, self._editor.load(build)))
+        except CallFailed as error:
+            raise Refused(f"the runtime did not load the new code: {error}") from None
+
+    def _change_geometry(self, **parts: Any) -> None:
+        edits = self._with_geometry(self._editable(), self._geometry.changed(**parts))
+        self._edits = edits._replace(guess=None) if "shared_memory" in parts else edits
+
+    def _with_geometry(self, edits: Edits, geometry: Geometry) -> Edits:
+        if geometry == self._record.geometry:
+            return edits._replace(geometry=None)
+        self._editor.check_geometry(self._record.geometry, geometry)
+        return edits._replace(geometry=geometry)
 
     def skip(self) -> None:
         edits = self._editable()
@@ -153,7 +181,7 @@ class LiveLaunch(LaunchReader):
             self._upcall.skip = True
             return
         try:
-            if edits.replacement and edits.replacement.wants_pointer and not edits.appended:
+            if edits.replacement and edits.replacement.build.wants_pointer and not edits.appended:
                 raise Refused("the new build takes one more pointer, and no hook appended one; use meminfo with `code`")
             self._editor.send(edits)
         except Error as error:
@@ -161,6 +189,10 @@ class LiveLaunch(LaunchReader):
             self._warn_once(f"launched unchanged: {error}", str(error))
             self.count("launches whose changes were refused")
             return
+        if edits.geometry:
+            self._editor.send_geometry(edits.geometry)
+        if edits.guess:
+            self._warn_once(edits.guess, "shared memory")
         self._upcall.edited = self._sent = True
         self._process.shim.agent.append_record(self.as_sent(record.SENT))
 
@@ -168,10 +200,17 @@ class LiveLaunch(LaunchReader):
         if self._edits is None:
             return record.encode(self._record, kind)
         number = self._tables.kernels.announce_once(self._running_kernel, self._edits.slots, by_hook=True)
-        return record.encode(self._record._replace(kernel=number, arguments=self._edits.block), kind)
+        geometry = self._geometry
+        sent = self._record._replace(kernel=number, arguments=self._edits.block, shared_memory=geometry.shared_memory)
+        return record.encode(
+            sent._replace(grid_as_given=geometry.work_items or geometry.grid, block=geometry.block), kind
+        )
 
     def _before_resuming(self) -> None:
         if self._sent:
+            if (status := self._upcall.status) and self._geometry != self._record.geometry:
+                message = f"the runtime refused the launch with error {status}, after a hook had changed its geometry"
+                self._warn_once(message, "geometry")
             try:
                 self._editor.finish(self._upcall.status)
             except Error as error:

@@ -25,7 +25,8 @@ from interpose.model.kernel import Kernel, launch_file_name
 from interpose.model.launch import Launch
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.origin import Origin
-from interpose.model.record import ArgumentBlock, Dimensions
+from interpose.model.record import ArgumentBlock, Dimensions, Geometry
+from interpose.model.selectors import parse_dimensions, parse_size
 from interpose.model.slots import Slot, labelled, tiling_slot
 from interpose.model.tensors import Source, Tensors
 from interpose.runtimes.editor import Edits
@@ -90,20 +91,39 @@ class LaunchReader(LiveStreamEvent, Launch):
         return self._adapter.target(self.device)
 
     @property
+    def _geometry(self) -> Geometry:
+        return (self._edits and self._edits.geometry) or self._record.geometry
+
+    def _change_geometry(self, **parts: Any) -> None:
+        raise NotImplementedError
+
+    @property
     def grid(self) -> Dimensions:
-        return self._record.geometry.grid
+        return self._geometry.grid
+
+    @grid.setter
+    def grid(self, grid: int | Sequence[int]) -> None:
+        self._change_geometry(grid=parse_dimensions(grid))
 
     @property
     def work_items(self) -> Dimensions | None:
-        return self._record.geometry.work_items
+        return self._geometry.work_items
 
     @property
     def block(self) -> Dimensions:
-        return self._record.block
+        return self._geometry.block
+
+    @block.setter
+    def block(self, block: int | Sequence[int]) -> None:
+        self._change_geometry(block=parse_dimensions(block))
 
     @property
     def shared_memory(self) -> int:
-        return self._record.shared_memory
+        return self._geometry.shared_memory
+
+    @shared_memory.setter
+    def shared_memory(self, size: int) -> None:
+        self._change_geometry(shared_memory=parse_size(size))
 
     @cached_property
     def _original(self) -> ArgumentBlock:
@@ -166,7 +186,7 @@ class LaunchReader(LiveStreamEvent, Launch):
         what = (
             runtime_named(runtime).conventions(call),
             self.kernel,
-            logged.geometry,
+            self._geometry,
             self.argument_block,
             self._slots,
         )

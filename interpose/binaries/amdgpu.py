@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, TypeVar
 
+from interpose.binaries import triton
 from interpose.binaries.amdgpu_v2 import kernel_records
 from interpose.binaries.code import Image, KernelCode, Parameter, Variable
 from interpose.binaries.elf import ELF_MAGIC, EM_AMDGPU, SHF_WRITE, STB_LOCAL, STT_OBJECT, STV_HIDDEN, Elf
@@ -62,7 +64,12 @@ class AmdgpuImage(Image):
         if symbol not in self._decoded and symbol in self._records:
             note, record = self._records[symbol]
             with _decoding(note):
-                self._decoded[symbol] = _kernel(note, record)
+                kernel = _kernel(note, record)
+            if len(self._records) == 1 and triton.built_by_triton(self._elf):
+                block = (kernel.max_block_size, 1, 1) if kernel.max_block_size else None
+                shared_memory = triton.dynamic_shared_memory(self._span, symbol)
+                kernel = replace(kernel, by_triton=True, required_block=block, dynamic_shared_memory=shared_memory)
+            self._decoded[symbol] = kernel
         return self._decoded.get(symbol)
 
     @cached_property
@@ -168,7 +175,13 @@ def _kernel(note: Span, record: Record) -> KernelCode:
         scalar_registers=_optional(record, ".sgpr_count", int),
         max_block_size=_optional(record, ".max_flat_workgroup_size", int),
         wavefront_size=_optional(record, ".wavefront_size", int),
+        required_block=_required_block(record),
     )
+
+
+def _required_block(record: Record) -> tuple[int, int, int] | None:
+    x, y, z = (_typed(size, int) for size in record.get(".reqd_workgroup_size", (0, 0, 0)))
+    return (x, y, z) if min(x, y, z) > 0 else None
 
 
 _shared_parameter = lru_cache(maxsize=4096)(Parameter)  # most repeat, and a library can have millions

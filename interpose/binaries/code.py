@@ -46,6 +46,9 @@ class KernelCode:
     scalar_registers: int | None = None
     max_block_size: int | None = None
     wavefront_size: int | None = None
+    required_block: tuple[int, int, int] | None = None
+    dynamic_shared_memory: int | None = None
+    by_triton: bool = False
     # CANN
     tiling_key: int | None = None
     kernel_type: str | None = None  # "aicore", "aic", "aiv", "mix_aic", "mix_aiv", "aic_fallback" or "aiv_fallback"
@@ -57,6 +60,12 @@ class KernelCode:
     @property
     def demangled(self) -> str:
         return demangle(self.name)
+
+    @property
+    def scratch_pointers(self) -> int:
+        """How many of the last parameters the compiler may have added. Triton has added two since release 3.5."""
+        last = [parameter.kind == "global_buffer" for parameter in (self.parameters or ())[:-3:-1]]
+        return [*last, False].index(False) if self.by_triton else 0
 
 
 @dataclass(frozen=True)

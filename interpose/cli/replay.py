@@ -3,12 +3,14 @@
 import argparse
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 from interpose.config import Config
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
-from interpose.config.values import parse_seconds, under
+from interpose.config.values import Value, parse_seconds, under
 from interpose.errors import InputError
+from interpose.model.selectors import parse_dimensions, parse_size
 
 _DIFFERS, _FAULTED = 1, 3
 
@@ -18,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--code", type=Path, metavar="FILE", help="launch the kernel from this build: a code object, program or library"
     )
+    parser.add_argument("--grid", metavar="X,Y,Z", help="the number of blocks (default: the dump's)")
+    parser.add_argument("--block", metavar="X,Y,Z", help="a block's size (default: the build's, or else the dump's)")
+    parser.add_argument("--shared-memory", metavar="N", help="bytes of dynamic shared memory (default: as for --block)")
     parser.add_argument(
         "--set",
         action="append",
@@ -42,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     from interpose.compare.buffers import Tolerance
     from interpose.dumps.declared import informed
     from interpose.dumps.dump import Dump
+    from interpose.replay.code import Overrides
     from interpose.replay.edits import Edits
     from interpose.replay.report import render, replay
     from interpose.replay.session import Plan
@@ -54,10 +60,21 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--repeat takes a number of 1 or more")
     with under("--wait-timeout"):
         timeout = parse_seconds(arguments.wait_timeout)
+    overrides = Overrides(
+        arguments.code,
+        _parsed("--grid", parse_dimensions, arguments.grid),
+        _parsed("--block", parse_dimensions, arguments.block),
+        _parsed("--shared-memory", parse_size, arguments.shared_memory),
+    )
     stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
     warn_if_no_entry_fits(entries, stored)
     dump = informed(stored, entries)
     edits, tolerance = Edits(dump, arguments.set), Tolerance(arguments.rtol, arguments.atol)
-    report = replay(Plan(dump, edits, arguments.code, tolerance, arguments.repeat, timeout))
+    report = replay(Plan(dump, edits, overrides, tolerance, arguments.repeat, timeout))
     print(json.dumps(report, indent=2) if arguments.json else render(report))
     return _FAULTED if report["fault"] else _DIFFERS if report["equal"] is False else 0
+
+
+def _parsed(flag: str, parse: Callable[[object], Value], text: str | None) -> Value | None:
+    with under(flag):
+        return None if text is None else parse(text)

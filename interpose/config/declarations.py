@@ -65,8 +65,8 @@ class Declarations:
     ) -> Sequence[Slot]:
         visible = [slot for slot in slots if not slot.hidden]
         sizes, given = [slot.size for slot in visible], [parameter.size for parameter in declared]
-        if sizes == given:
-            described = dict(zip(visible, declared, strict=True))
+        if sizes[: len(given)] == given and all(slot.kind == "scratch" for slot in visible[len(given) :]):
+            described = dict(zip(visible, declared, strict=False))
             return [_described(slot, described[slot]) if slot in described else slot for slot in slots]
         if conventions.exact_metadata and any(slot.kind != "word" for slot in visible):
             self.problems.append(f"the signature gives parameters of {given} bytes, but the code object says {sizes}")

@@ -42,7 +42,7 @@ def dimensions(sizes: Sequence[int]) -> str:
 
 
 def arguments(launch: LaunchDescription, locate: Locate) -> list[tuple[str, str]]:
-    """(name, value) of each argument. Hidden slots that hold nothing are left out."""
+    """(name, value) of each argument. Hidden slots and scratch pointers that hold nothing are left out."""
     block, tiling = launch.arguments, launch.tiling
     pairs = []
     for name, slot in labelled(launch.slots):
@@ -51,7 +51,7 @@ def arguments(launch: LaunchDescription, locate: Locate) -> list[tuple[str, str]
             pairs.append((printable(slot.name or "tiling"), _value(tiling.values, locate)))
         elif block.patches and (data := block.data_behind(slot.offset)) is not None:
             pairs.append((name, "host" + _words(data, locate)))
-        elif not slot.hidden or any(raw):
+        elif any(raw) or not (slot.hidden or slot.kind == "scratch"):
             pairs.append((name, _argument(slot, raw, locate)))
     return pairs
 

@@ -171,7 +171,11 @@ class Launch(StreamEvent):
     @property
     @abstractmethod
     def grid(self) -> Dimensions:
-        """In blocks, rounded up where the application gave work-items."""
+        """In blocks, rounded up where the application gave work-items. Assign one to three numbers to change it."""
+
+    @grid.setter
+    @abstractmethod
+    def grid(self, grid: int | Sequence[int]) -> None: ...
 
     @property
     @abstractmethod
@@ -182,10 +186,18 @@ class Launch(StreamEvent):
     @abstractmethod
     def block(self) -> Dimensions: ...
 
+    @block.setter
+    @abstractmethod
+    def block(self, block: int | Sequence[int]) -> None: ...
+
     @property
     @abstractmethod
     def shared_memory(self) -> int:
         """Dynamic shared memory, in bytes."""
+
+    @shared_memory.setter
+    @abstractmethod
+    def shared_memory(self, size: int) -> None: ...
 
     @property
     @abstractmethod
@@ -267,8 +279,8 @@ class Launch(StreamEvent):
 
     @abstractmethod
     def swap(self, code: str | os.PathLike[str] | bytes) -> None:
-        """Launch the kernel of the same name from another code object. It may declare one more trailing pointer,
-        which `append_pointer` must then supply."""
+        """Launch the kernel of the same name from another code object. It may declare one more pointer, which
+        `append_pointer` must then supply. Where the build says its block and shared memory, the launch gets those."""
 
     @abstractmethod
     def skip(self) -> None:

@@ -38,6 +38,16 @@ class Geometry(NamedTuple):
     def has_partial_blocks(self) -> bool:
         return any(items % max(size, 1) for items, size in zip(self.work_items or (), self.block, strict=False))
 
+    def changed(
+        self, grid: Dimensions | None = None, block: Dimensions | None = None, shared_memory: int | None = None
+    ) -> "Geometry":
+        """None keeps a value. Another grid or block has only whole blocks."""
+        grid, block, work_items = grid or self.grid, block or self.block, self.work_items
+        if work_items and (grid, block) != (self.grid, self.block):
+            work_items = (grid[0] * block[0], grid[1] * block[1], grid[2] * block[2])
+        shared_memory = self.shared_memory if shared_memory is None else shared_memory
+        return self._replace(grid=grid, block=block, shared_memory=shared_memory, work_items=work_items)
+
 
 class ArgumentBlock(NamedTuple):
     """A launch's argument bytes: the parameters, then on CANN any tiling data and host inputs.

@@ -57,6 +57,11 @@ class Selectors:
     def override(self, other: "Selectors") -> "Selectors":
         return replace(self, **{key: value for key, value in vars(other).items() if value is not None})
 
+    @property
+    def names_one_kernel(self) -> bool:
+        globs = self.kernel or ()
+        return self.code_hash is not None or (len(globs) == 1 and not {"*", "?"} & set(globs[0]))
+
     def accepts_rank(self, rank: int | None) -> bool:
         return self.rank is None or (rank or 0) in self.rank
 
@@ -117,6 +122,20 @@ def parse_integer(value: object, least: int = 0, most: int = (1 << 63) - 1) -> i
         bounds = f"of at least {least}" if most >> 62 else f"from {least} to {most}"
         raise InputError(f"expected a whole number {bounds}, not {value!r}")
     return value
+
+
+def parse_size(value: object) -> int:
+    """A number of bytes, or of blocks, that a launch call can take."""
+    return parse_integer(value, 0, (1 << 32) - 1)
+
+
+def parse_dimensions(value: object) -> tuple[int, int, int]:
+    """One to three numbers, in a sequence or as "X,Y,Z". Those left out are 1."""
+    given = re.split("[,x]", value) if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    with suppress(InputError):
+        if 1 <= len(given) <= 3 and 0 not in (sizes := [*map(parse_size, given), 1, 1]):
+            return sizes[0], sizes[1], sizes[2]
+    raise InputError(f"expected one to three whole numbers from 1 to {(1 << 32) - 1}, such as 64,2,1, not {value!r}")
 
 
 def parse_switch(value: object) -> bool:

@@ -20,7 +20,8 @@ class Slot(NamedTuple):
     """One parameter.
 
     `kind` is "word" where nothing is known, "value" for a scalar or struct, "pointer", or on CANN the slot's role:
-    "input", "output", "tensor", "workspace", "tiling", "ffts", "overflow", "log" and so on.
+    "input", "output", "tensor", "workspace", "tiling", "ffts", "overflow", "log" and so on. "scratch" is a pointer that
+    Triton adds after the author's parameters.
     `dtype` is a scalar's type or a pointer's element type. `layout` is a struct's, passed by value or pointed to.
     """
 

@@ -45,6 +45,8 @@ def replay(plan: Plan) -> dict[str, Any]:
         fault = f"it touched {_locate(int(address[1], 16), plan, told['moves'])}"
     buffers = told.get("buffers", [])
     notes = [f"the dump lacks {sentence}" for sentence in manifest.lacks] + told["notes"]
+    if plan.overrides.code and not plan.overrides.grid and not all(buffer["equal"] for buffer in buffers):
+        notes.append("the grid is the dump's; if a block of the new build does another share of the work, pass --grid")
     return {
         "dump": str(plan.dump.path),
         "kernel": manifest.launch.kernel.symbol,

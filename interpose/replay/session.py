@@ -5,7 +5,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import xxhash
@@ -20,10 +19,11 @@ from interpose.model.manifest import Pointer
 from interpose.model.memory import ALIGNMENT, CHUNK_SIZE
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD
-from interpose.replay.code import choose_image
+from interpose.replay.code import Overrides, choose, described
 from interpose.replay.edits import Edits
 from interpose.runtimes import library
 from interpose.runtimes.device import CallFailed, TimedOut
+from interpose.runtimes.replayer import LaunchRefused
 from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count
 
@@ -31,7 +31,7 @@ from interpose.text import byte_count
 class Plan(NamedTuple):
     dump: DumpFolder
     edits: Edits
-    code: Path | None
+    overrides: Overrides
     tolerance: Tolerance
     repeat: int
     timeout: float
@@ -55,7 +55,9 @@ class Session:
         """Whether the kernel ran to its end."""
         self._replayer = self._runtime.replayer(self._manifest, library.load(self._runtime.installation))
         self._device = self._replayer.device
-        image = choose_image(self._dump, self._plan.code, self._replayer)
+        image, launch, self._notes = choose(self._dump, self._plan.overrides, self._device.target)
+        self._replayer.check_geometry(launch.geometry)
+        self._replayer.launch = launch
         self._replayer.load(image)
         self._variable_sizes = {variable.name: variable.size for variable in image.variables}
         self._moved = Relocation([Move(old.address, old.size, self._place(old)) for old in self._originals])
@@ -78,10 +80,7 @@ class Session:
                 )
                 return False
             except CallFailed as error:
-                meaning = self._runtime.error_codes.explain(error.status)
-                self._tell(
-                    {"fault": f"the runtime reported error {error.status}" + (f": {meaning}" if meaning else "")}
-                )
+                self._tell({"fault": self._explain(error)})
                 return False
             self._tell({"running": False})
             for position, view in enumerate(views):
@@ -93,6 +92,17 @@ class Session:
         uncompared = [view.name for position, view in enumerate(views) if position not in worst]
         self._tell({"seconds": seconds, "varying": varying, "buffers": list(worst.values()), "uncompared": uncompared})
         return True
+
+    def _explain(self, error: CallFailed) -> str:
+        codes = self._runtime.error_codes
+        meaning = codes.explain(error.status)
+        text = f"error {error.status}" + (f": {meaning}" if meaning else "")
+        if isinstance(error, LaunchRefused) and error.status not in codes.on_device:
+            raise InputError(
+                f"the runtime refused to launch {described(self._replayer.launch.geometry)}, so the kernel did not run "
+                f"({text}); --grid, --block and --shared-memory change the launch"
+            )
+        return f"the runtime reported {text}"
 
     def _place(self, old: reproducer.Original) -> int:
         if old.variable:

@@ -4,28 +4,26 @@ from __future__ import annotations
 
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.errors import Refused
-from interpose.model.record import ArgumentBlock
+from interpose.model.record import ArgumentBlock, Geometry
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.device import as_word
-from interpose.runtimes.shim import Call, Upcall
+from interpose.runtimes.shim import Call, Passing, Upcall
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image, KernelCode
+    from interpose.binaries import KernelCode
+    from interpose.runtimes.other_build import OtherBuild
 
 
 class Replacement(NamedTuple):
     """A kernel from another code object, loaded and ready to launch."""
 
-    image: Image
-    code: KernelCode
-    module: int
+    build: OtherBuild
     function: int
-    wants_pointer: bool
 
 
 class Edits(NamedTuple):
@@ -36,6 +34,8 @@ class Edits(NamedTuple):
     replacement: Replacement | None = None
     appended: bool = False
     skipped: bool = False
+    geometry: Geometry | None = None
+    guess: str | None = None  # what to say of shared memory that no one has given
 
 
 class Context(NamedTuple):
@@ -72,7 +72,7 @@ class Editor(ABC):
 
     def fill_declared_pointer(self, edits: Edits, supplied: int, pointer: int, offset: int | None) -> tuple[Edits, int]:
         """For calls that deliver only what the kernel declares. The application gave `supplied` bytes."""
-        code = edits.replacement.code if edits.replacement else self.context.code
+        code = edits.replacement.build.code if edits.replacement else self.context.code
         last = code.parameters[-1] if code and code.parameters else None
         if edits.appended:
             raise Refused("a pointer has already been appended to this launch, and its kernel takes only one")
@@ -87,6 +87,17 @@ class Editor(ABC):
         slots = (*(slot for slot in edits.slots if slot.end <= last.offset), appended_slot(last.offset))
         return edits._replace(block=edits.block._replace(data=data), slots=slots, appended=True), last.offset
 
+    def check_geometry(self, old: Geometry, new: Geometry) -> None:
+        if self.entry.variety == Passing.STAGED:
+            raise Refused(f"the geometry of {self.entry.name} was given by an earlier call, and cannot be changed")
+        if max(new.work_items or new.grid) >> 32:
+            raise Refused(f"{self.entry.name} counts the grid in work-items, and takes fewer than 2^32")
+
+    def send_geometry(self, geometry: Geometry) -> None:
+        call = self.call
+        call.grid[:], call.block[:] = geometry.work_items or geometry.grid, geometry.block
+        call.shared_memory = geometry.shared_memory
+
     @abstractmethod
     def check_assignment(self, edits: Edits, offset: int, size: int) -> None: ...
 
@@ -97,8 +108,8 @@ class Editor(ABC):
     def append(self, edits: Edits, pointer: int, offset: int | None) -> tuple[Edits, int]: ...
 
     @abstractmethod
-    def replace(self, image: Image) -> Replacement:
-        """Load the kernel that stands for ours in another image."""
+    def load(self, build: OtherBuild) -> int:
+        """What the call takes for the new kernel. Raises CallFailed if the runtime does not take its code."""
 
     @abstractmethod
     def send(self, edits: Edits) -> None:
@@ -111,14 +122,3 @@ class Editor(ABC):
 
 def appended_slot(offset: int) -> Slot:
     return Slot(offset, WORD, "pointer", is_pointer=True, name="meminfo")
-
-
-def only_candidate(candidates: Sequence[KernelCode], name: str, image: Image) -> KernelCode:
-    from interpose.binaries import demangle
-
-    if len(candidates) == 1:
-        return candidates[0]
-    shown = ", ".join(demangle(kernel.symbol) for kernel in candidates[:4])
-    if candidates:
-        raise Refused(f"{name} fits {len(candidates)} kernels in the new code ({shown}): build it with only one")
-    raise Refused(f"the new code has no kernel named {name}; it has {', '.join(image.symbols[:4]) or 'none'}")

@@ -7,15 +7,22 @@ from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
 
 from interpose.errors import InputError
-from interpose.runtimes.device import Device
+from interpose.runtimes.device import CallFailed, Device
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image, KernelCode
+    from interpose.binaries import Image
     from interpose.model.manifest import Manifest
-    from interpose.model.record import ArgumentBlock
+    from interpose.model.record import ArgumentBlock, Geometry
+
+
+class LaunchRefused(CallFailed):
+    def __init__(self, status: int) -> None:
+        super().__init__("the launch call", status)
 
 
 class Replayer(ABC):
+    """`launch` may be replaced before `load`, by one with another kernel or geometry."""
+
     device: Device
     stream: int
 
@@ -34,7 +41,10 @@ class Replayer(ABC):
         device = self.device
         start, stop = (device.result(f"{self.device.PREFIX}EventCreate", ...) for _ in range(2))
         device.check(f"{self.device.PREFIX}EventRecord", start, self.stream)
-        self._launch(arguments)
+        try:
+            self._launch(arguments)
+        except CallFailed as error:
+            raise LaunchRefused(error.status) from None
         device.check(f"{self.device.PREFIX}EventRecord", stop, self.stream)
         device.wait(self.stream, timeout)
         device.check(f"{self.device.PREFIX}StreamSynchronize", self.stream)
@@ -55,13 +65,8 @@ class Replayer(ABC):
         """What this process must put into a hidden slot, if anything."""
         return None
 
-    def find_kernel(self, image: Image) -> KernelCode | None:
-        """The dumped kernel in its own code, or in another build."""
-        return image.kernel(self.launch.kernel.symbol)
-
-    @abstractmethod
-    def check_parameters(self, new: KernelCode, old: KernelCode, source: str) -> None:
-        """Raises InputError if another build of the kernel, from `source`, takes other arguments."""
+    def check_geometry(self, geometry: Geometry) -> None:  # noqa: B027
+        """Raises InputError if the dumped call could not have been given it."""
 
     @abstractmethod
     def load(self, image: Image) -> None: ...

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
     from interpose.runtimes.library import Installation
+    from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
 
 
@@ -48,6 +49,9 @@ class Runtime:
 
     def conventions(self, call: str) -> Conventions:
         return Conventions()
+
+    def other_build(self) -> type[OtherBuild]:
+        raise NotImplementedError
 
     # Inside an application
 

@@ -111,6 +111,7 @@ static word launch_node(struct thread *thread, struct call *call, struct kernel_
     struct launch launch = {.into_graph = true};
     launch_begin(thread, call, &launch);
     if (launch.upcall.edited) {
+        COPY_GEOMETRY(node, call);
         node->function = call->function;
         node->params = call->params;
         node->extra = call->extra;
@@ -154,6 +155,7 @@ union listed_launch {
         part->params = (listed)->params;                                                                               \
         part->stream = (listed)->stream;                                                                               \
         launch_begin(thread, part, &parts[i].launch);                                                                  \
+        COPY_GEOMETRY(listed, part);                                                                                   \
         (listed)->function = part->function;                                                                           \
         (listed)->params = part->params;                                                                               \
     } while (0)

@@ -5,16 +5,16 @@ from __future__ import annotations
 import ctypes
 import struct
 
-from interpose.binaries import Image, KernelCode
 from interpose.errors import Refused
-from interpose.model.record import HAS_TILING, PATCH_LIMIT, ArgumentBlock
+from interpose.model.record import HAS_TILING, PATCH_LIMIT, ArgumentBlock, Geometry
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.cann import expansion
 from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
 from interpose.runtimes.cann.adapter import CannAdapter
 from interpose.runtimes.cann.registering import magic_for
 from interpose.runtimes.device import CallFailed
-from interpose.runtimes.editor import Editor, Edits, Replacement, appended_slot, only_candidate
+from interpose.runtimes.editor import Editor, Edits, appended_slot
+from interpose.runtimes.other_build import OtherBuild
 from interpose.runtimes.shim import BY_KEY, HOST_SYMBOL, Passing
 
 _MOST_STAGED = 2624
@@ -73,7 +73,7 @@ class CannEditor(Editor):
         return last.offset if self.entry.variety == Passing.HANDLE or follows_placeholder else None
 
     def _compare_with_declared_size(self, edits: Edits, offset: int) -> None:
-        code = edits.replacement.code if edits.replacement else self.context.code
+        code = edits.replacement.build.code if edits.replacement else self.context.code
         size = code.argument_size if code else None
         if size is None or size == offset + WORD:
             return
@@ -81,20 +81,15 @@ class CannEditor(Editor):
         advice = f"if it is built to read it, set offset = {size - WORD}" if may_read else "it cannot read it"
         self.context.warn(f"the pointer is at offset {offset}, but the kernel declares {size} argument bytes: {advice}")
 
-    def replace(self, image: Image) -> Replacement:
+    def check_geometry(self, old: Geometry, new: Geometry) -> None:
+        super().check_geometry(old, new)
         self._check_editable()
-        old = self.context.code
-        if old is None:
-            raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
-        new = image.kernel(old.symbol) or only_candidate(_namesakes(image, old), old.symbol, image)
-        wants_pointer = _compare(old, new)
-        try:
-            return Replacement(image, new, *self._load(image, new), wants_pointer)
-        except CallFailed as error:
-            raise Refused(f"the runtime did not load the new code: {error}") from None
+        if "SIMT" not in self.entry.name and new != old.changed(grid=(new.grid[0], 1, 1)):
+            raise Refused(f"{self.entry.name} takes only a number of blocks")
 
-    def _load(self, image: Image, code: KernelCode) -> tuple[int, int]:
-        """The binary's handle, and what this launch call takes for the kernel."""
+    def load(self, build: OtherBuild) -> int:
+        self._check_editable()
+        image, code = build.image, build.code
         device = self.adapter.device(self.upcall.device)
         naming = self.entry.form & (HOST_SYMBOL | BY_KEY)
         if (image.code_hash, naming) not in device.binaries:
@@ -109,14 +104,14 @@ class CannEditor(Editor):
         handle = device.binaries[image.code_hash, naming]
         symbol = code.symbol.encode()
         if naming == BY_KEY:
-            return handle, handle
+            return handle
         if not naming:
-            return handle, device.result("rtsFuncGetByName", handle, symbol, ...)
+            return device.result("rtsFuncGetByName", handle, symbol, ...)
         if (handle, code.symbol) not in device.stubs:
             stub = ctypes.create_string_buffer(b"interpose_%x_%s" % (handle, symbol))  # a unique address and name
             device.check("rtFunctionRegister", handle, stub, stub, symbol, 0)
             device.stubs[handle, code.symbol] = stub
-        return handle, ctypes.addressof(device.stubs[handle, code.symbol])
+        return ctypes.addressof(device.stubs[handle, code.symbol])
 
     def send(self, edits: Edits) -> None:
         variety, block = self.entry.variety, edits.block
@@ -134,7 +129,7 @@ class CannEditor(Editor):
         if edits.replacement:
             self.call.function = edits.replacement.function
             if self.entry.form & BY_KEY:
-                self.call.key = edits.replacement.code.tiling_key or 0
+                self.call.key = edits.replacement.build.code.tiling_key or 0
 
     def _send_block(self, block: ArgumentBlock) -> None:
         call, variety = self.call, self.entry.variety
@@ -182,32 +177,3 @@ class CannEditor(Editor):
             raise Refused("a changed launch would lose the attributes that this rtLaunchKernelExByFuncHandle has")
         if self.entry.name in _WITHOUT_HANDLE and not self.adapter.here.has(_WITHOUT_HANDLE[self.entry.name]):
             raise Refused(f"this runtime has no {_WITHOUT_HANDLE[self.entry.name]} to send a changed launch through")
-
-
-def _namesakes(image: Image, old: KernelCode) -> list[KernelCode]:
-    """An operator's kernels are named <operator>_<hash>_<key>, and the hash changes with the build."""
-    same_key = [kernel for kernel in image.kernels if kernel.tiling_key == old.tiling_key]
-    same_name = [kernel for kernel in image.kernels if kernel.name == old.name and old.tiling_key is None]
-    return same_name or [kernel for kernel in same_key if _without_hash(kernel.name) == _without_hash(old.name)]
-
-
-def _without_hash(name: str) -> list[str]:
-    return [part for part in name.split("_") if len(part) < 32]
-
-
-def _compare(old: KernelCode, new: KernelCode) -> bool:
-    """Whether the new kernel has one more pointer. Any other difference that the binaries show is refused."""
-    if old.needs_sync_slot != new.needs_sync_slot:
-        raise Refused("only one of the two builds takes a sync address first, so every argument would be shifted")
-    for position, (ours, theirs) in enumerate(zip(old.parameters or (), new.parameters or (), strict=False)):
-        if (ours.offset, ours.size, ours.kind) != (theirs.offset, theirs.size, theirs.kind):
-            raise Refused(f"parameter {position} differs: {theirs.kind} in the new build, {ours.kind} in the old")
-    before, after = old.argument_size, new.argument_size
-    if before is None or after is None or before == after:
-        return False
-    if after != before + -before % WORD + WORD:
-        raise Refused(
-            f"the new build takes {after} bytes of arguments and the application's takes {before}: "
-            "it may add only one trailing pointer"
-        )
-    return True

@@ -7,7 +7,7 @@ import struct
 from typing import TYPE_CHECKING
 
 from interpose.errors import InputError
-from interpose.model.record import HAS_TILING, ArgumentBlock
+from interpose.model.record import HAS_TILING, ArgumentBlock, Geometry
 from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.registering import key_for, magic_for
@@ -15,7 +15,7 @@ from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.replayer import Replayer
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image, KernelCode
+    from interpose.binaries import Image
     from interpose.model.manifest import Manifest
 
 SIMT_LAUNCH = "rtLaunchSIMTKernelWithHostArgs"
@@ -48,16 +48,9 @@ class CannReplayer(Replayer):
     def allocate(self, size: int) -> int:
         return self.device.allocate(size + -size % _BLOCK + padding(self.manifest))
 
-    def find_kernel(self, image: Image) -> KernelCode | None:
-        """A rebuilt operator has another hash in its name, so in a file of one operator the key is enough."""
-        by_name, key = super().find_kernel(image), key_for(image, self.launch.kernel.tiling_key)
-        kernel = by_name if key is None else image.kernel_for_key(key)
-        return kernel if kernel == by_name or len({each.name for each in image.kernels}) == 1 else None
-
-    def check_parameters(self, new: KernelCode, old: KernelCode, source: str) -> None:
-        if new.argument_size and old.argument_size and new.argument_size != old.argument_size:
-            sizes = f"{new.argument_size} bytes of arguments, and the dumped one {old.argument_size}"
-            raise InputError(f"the kernel in {source} takes {sizes}")
+    def check_geometry(self, geometry: Geometry) -> None:
+        if "SIMT" not in self.launch.call and geometry != self.launch.geometry.changed(grid=(geometry.grid[0], 1, 1)):
+            raise InputError(f"{self.launch.call} takes only a number of blocks: give it as --grid N")
 
     def load(self, image: Image) -> None:
         symbol = self.launch.kernel.symbol

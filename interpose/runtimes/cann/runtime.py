@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
     from interpose.runtimes.shim import Shim, Upcall
 
@@ -56,6 +57,11 @@ class CannRuntime(Runtime):
         from interpose.runtimes.cann.editor import CannEditor
 
         return CannEditor(adapter, upcall, context)
+
+    def other_build(self) -> type[OtherBuild]:
+        from interpose.runtimes.cann.other_build import CannBuild
+
+        return CannBuild
 
     def device(self, call: Caller, number: int) -> Device:
         from interpose.runtimes.cann.device import CannDevice

@@ -146,7 +146,8 @@ class HipAdapter(Adapter):
                 f"build it with --offload-arch={target.partition(':')[0]}"
             )
         # A copy, since a library can be closed and opened again while we know its kernels.
-        return binaries.parse(image.data).images[0] if image.format == "elf" else image
+        path = binary.path if binary.container == "code object" else None
+        return binaries.parse(image.data, path).images[0] if image.format == "elf" else image
 
     def ask_name(self, entry: Entry, function: int, device: int) -> str | None:
         if entry.form & HOST_SYMBOL or not function:
@@ -157,10 +158,10 @@ class HipAdapter(Adapter):
     def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, upcall: Upcall) -> tuple[Slot, ...]:
         if code is None or code.parameters is None:
             return fit((), len(block.data))
-        slots = []
-        for parameter in code.parameters:
+        slots, first_scratch = [], len(code.parameters) - code.scratch_pointers
+        for position, parameter in enumerate(code.parameters):
             is_pointer = parameter.kind == "global_buffer" or (parameter.type_name or "").endswith("*")
-            kind = "pointer" if is_pointer else "value"
+            kind = "scratch" if position >= first_scratch else "pointer" if is_pointer else "value"
             slot = Slot(parameter.offset, parameter.size, kind, is_pointer, name=parameter.name)
             slots.append(typed_slot(slot, parameter.type_name))
         return tuple(slots)

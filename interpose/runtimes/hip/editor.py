@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import ctypes
+import math
+import struct
+from collections.abc import Sequence
 
-from interpose.binaries import Image, KernelCode, Parameter, demangle
+from interpose.binaries import Image, KernelCode
 from interpose.errors import Refused
-from interpose.model.kernel import short_name
+from interpose.model.record import Geometry
+from interpose.model.slots import WORD
 from interpose.runtimes.device import CallFailed
-from interpose.runtimes.editor import Editor, Edits, Replacement, only_candidate
+from interpose.runtimes.editor import Editor, Edits, appended_slot
 from interpose.runtimes.hip.adapter import ApplicationDevice, HipAdapter
 from interpose.runtimes.hip.loaded_code import LoadedCode, ModuleCode, RegisteredCode
-from interpose.runtimes.hip.variable_use import may_use_variables
+from interpose.runtimes.hip.machine_code import may_use_variables
+from interpose.runtimes.hip.other_build import moved_arguments, pointer_position
+from interpose.runtimes.other_build import OtherBuild
 from interpose.runtimes.shim import HOST_SYMBOL, Passing, words_at
 
 _EXTRA_BUFFER, _EXTRA_SIZE, _EXTRA_END = 1, 2, 3
+_CONFIGURED = ("hipLaunchKernelExC", "hipDrvLaunchKernelEx")
+_CONFIG_SIZE = 56  # of hipLaunchConfig_t and HIP_LAUNCH_CONFIG alike
 
 
 class HipEditor(Editor):
@@ -32,29 +40,36 @@ class HipEditor(Editor):
             raise Refused(f"a launch by {self.entry.name} cannot be skipped")
 
     def append(self, edits: Edits, pointer: int, offset: int | None) -> tuple[Edits, int]:
+        if edits.replacement and edits.replacement.build.wants_pointer and not edits.appended:
+            return _with_added_pointer(edits, edits.replacement.build, pointer, offset)
         supplied = len(edits.block.data)
         if self.call.extra and not self.call.params and not edits.replacement:
             supplied = words_at(words_at(self.call.extra, 4)[3], 1)[0]
         return self.fill_declared_pointer(edits, supplied, pointer, offset)
 
-    def replace(self, image: Image) -> Replacement:
-        old = self.context.code
-        if old is None:
-            raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
-        new = image.kernel(old.symbol) or only_candidate(_namesakes(image, old), _name(old.symbol), image)
-        wants_pointer = _compare(old, new)
-        if may_use_variables(image, new.symbol):
-            self._check_variables(image)
-        try:
-            loaded = self._loaded_code(image)
-            return Replacement(image, new, loaded.module, loaded.function(new.symbol), wants_pointer)
-        except CallFailed as error:
-            raise Refused(f"the runtime did not load the new code: {error}") from None
+    def load(self, build: OtherBuild) -> int:
+        if may_use_variables(build.image, build.code.symbol):
+            self._check_variables(build.image)
+        return self._loaded_code(build.image).function(build.code.symbol)
+
+    def send_geometry(self, geometry: Geometry) -> None:
+        super().send_geometry(geometry)
+        call = self.call
+        if self.entry.name in _CONFIGURED:
+            config = bytearray(ctypes.string_at(call.config, _CONFIG_SIZE))
+            struct.pack_into("<6IQ", config, 0, *geometry.grid, *geometry.block, geometry.shared_memory)
+            call.config = self.keep(config)
+        elif "hipLaunchKernelGGL" in self.entry.name:
+            call.grid_reference, call.block_reference = ctypes.addressof(call.grid), ctypes.addressof(call.block)
 
     def send(self, edits: Edits) -> None:
         call, data, code = self.call, edits.block.data, self.context.code
-        if edits.replacement and may_use_variables(edits.replacement.image, edits.replacement.code.symbol):
-            self._share_variables(edits.replacement.image)
+        build = edits.replacement.build if edits.replacement else None
+        block, running = edits.geometry.block if edits.geometry else call.block, build.code if build else code
+        if running and not _allows(running, block) and _allows(code, call.block):
+            raise Refused(f"the block has {math.prod(block)} threads, and the build allows {running.max_block_size}")
+        if build and may_use_variables(build.image, build.code.symbol):
+            self._share_variables(build.image)
         if self.entry.variety == Passing.STAGED:
             if status := self.adapter.here("hipSetupArgument", data, len(data), 0):
                 raise CallFailed("hipSetupArgument", status)
@@ -116,39 +131,16 @@ class HipEditor(Editor):
         self._copies_back = tuple(copies_back)
 
 
-def _name(symbol: str) -> str:
-    return short_name(symbol, symbol, demangle(symbol))
+def _allows(code: KernelCode | None, block: Sequence[int]) -> bool:
+    return not (code and code.max_block_size) or math.prod(block) <= code.max_block_size
 
 
-def _namesakes(image: Image, old: KernelCode) -> list[KernelCode]:
-    """One more parameter changes the mangled name."""
-    name = _name(old.symbol)
-    return [kernel for symbol in image.symbols if _name(symbol) == name and (kernel := image.kernel(symbol))]
-
-
-def _compare(old: KernelCode, new: KernelCode) -> bool:
-    """Whether the new kernel has one more pointer. Any other difference is refused."""
-    if old.parameters is None or new.parameters is None:
-        if old.argument_size != new.argument_size or old.parameters != new.parameters:
-            raise Refused("one build does not describe its parameters, and their sizes are not known to agree")
-        return False
-    more = new.parameters[len(old.parameters) :]
-    if len(new.parameters) < len(old.parameters) or [each.kind for each in more] not in ([], ["global_buffer"]):
-        raise Refused(
-            f"the new build has {len(new.parameters)} parameters and the application's has {len(old.parameters)}: "
-            "it may add only one trailing pointer"
-        )
-    for position, (ours, theirs) in enumerate(zip(old.parameters, new.parameters, strict=False)):
-        types = {_plain(each.type_name) for each in (ours, theirs) if each.type_name}
-        if (ours.offset, ours.size, ours.kind) != (theirs.offset, theirs.size, theirs.kind) or len(types) > 1:
-            raise Refused(f"parameter {position} is {_shown(theirs)} in the new build, but {_shown(ours)} is passed")
-    return bool(more)
-
-
-def _plain(type_name: str) -> str:
-    return type_name.replace(" const", "").replace(" volatile", "").replace(" restrict", "")
-
-
-def _shown(parameter: Parameter) -> str:
-    kind = "a pointer" if parameter.kind == "global_buffer" else f"{parameter.size} bytes"
-    return f"{parameter.type_name or kind} at offset {parameter.offset}"
+def _with_added_pointer(edits: Edits, build: OtherBuild, pointer: int, offset: int | None) -> tuple[Edits, int]:
+    old, new = build.old.parameters or (), list(build.code.parameters or ())
+    position = pointer_position(build.old, build.code, edits.block.data, offset)
+    added = new.pop(position)
+    data = moved_arguments(edits.block.data, old, new).ljust(added.offset + WORD, b"\0")
+    data[added.offset : added.offset + WORD] = pointer.to_bytes(WORD, "little")
+    slots = [slot._replace(offset=parameter.offset) for slot, parameter in zip(edits.slots, new, strict=False)]
+    slots.insert(position, appended_slot(added.offset))
+    return edits._replace(block=edits.block._replace(data=bytes(data)), slots=tuple(slots), appended=True), added.offset

@@ -5,13 +5,12 @@ from __future__ import annotations
 import ctypes
 from typing import TYPE_CHECKING
 
-from interpose.errors import InputError
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.hip.device import HipDevice
 from interpose.runtimes.replayer import Replayer
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image, KernelCode
+    from interpose.binaries import Image
     from interpose.model.manifest import Manifest
     from interpose.model.record import ArgumentBlock
 
@@ -31,11 +30,6 @@ class HipReplayer(Replayer):
         self.device = HipDevice(call, 0)
         self._select_device()
         self.stream = self.device.own_stream
-
-    def check_parameters(self, new: KernelCode, old: KernelCode, source: str) -> None:
-        theirs, ours = ([(each.offset, each.size) for each in code.parameters or ()] for code in (new, old))
-        if theirs != ours:
-            raise InputError(f"in {source} the parameters' (offset, size) are {theirs}, and in the dump {ours}")
 
     def load(self, image: Image) -> None:
         self._image = image  # the runtime may read its bytes again

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
     from interpose.runtimes.shim import Shim, Upcall
 
@@ -47,6 +48,11 @@ class HipRuntime(Runtime):
         from interpose.runtimes.hip.editor import HipEditor
 
         return HipEditor(adapter, upcall, context)
+
+    def other_build(self) -> type[OtherBuild]:
+        from interpose.runtimes.hip.other_build import HipBuild
+
+        return HipBuild
 
     def device(self, call: Caller, number: int) -> Device:
         from interpose.runtimes.hip.device import HipDevice

@@ -109,8 +109,8 @@ def test_another_hip_build(hip_dumps):
     assert (faulty.status, faulty.differing) == (1, {"arg3": 100})
     assert faulty.buffers["arg3"]["largest"] == {"error": 2, "at": [0], "expected": 1, "found": -1}
     assert program.status == 0
-    assert other_parameters.refused("(offset, size)")
-    assert other_kernels.refused("has no kernel saxpy")
+    assert other_parameters.refused("takes one more pointer")
+    assert other_kernels.refused("has no kernel named saxpy")
 
 
 def test_another_cann_build_and_tolerances(cann_dumps, add_knowledge, tmp_path):
@@ -133,7 +133,7 @@ def test_another_cann_build_and_tolerances(cann_dumps, add_knowledge, tmp_path):
     assert (untyped.status, untyped.buffers["arg2"]["count"]) == (1, 1024)
     assert render(untyped.report).endswith("a buffer of unknown dtype is compared bit for bit")
     assert "unknown dtype" not in render(absolute.report)
-    assert larger.refused("48 bytes of arguments")
+    assert larger.refused("takes a sync address")
     assert foreign.refused("holds no CANN code")
     assert absent.refused("absent")
 

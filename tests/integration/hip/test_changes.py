@@ -7,7 +7,7 @@ import struct
 from elftools.elf.elffile import ELFFile
 
 from interpose import binaries
-from interpose.runtimes.hip.variable_use import may_use_variables
+from interpose.runtimes.hip.machine_code import may_use_variables
 from tests.bed import hip
 from tests.bed.cache import REPOSITORY, check, tool
 from tests.integration.binaries import samples
@@ -124,7 +124,7 @@ def test_changes_that_could_not_arrive_are_refused_and_the_original_goes_through
         "ascend": "it is CANN code",
         "managed": "cannot share the application's __managed__ variables (u)",
         "larger": "is larger in the new code than in the application's",
-        "elsewhere": "declares its last pointer at offset 24, not 32",
+        "elsewhere": "can have its added pointer at offset 24, not 32",
         "second": "already",
     }
     assert {name: reasons[name] in notes[0] for name, notes in outcome.notes.items()} == dict.fromkeys(reasons, True)

@@ -56,6 +56,24 @@ def test_an_edit_reaches_the_kernel_through_every_form(bench, bare):
     outcome.assert_trace_equals_packets()
 
 
+def test_another_geometry_reaches_the_device_through_every_form(bench, bare):
+    hook = """
+        @interpose.on_launch
+        def reshape(launch):
+            launch.grid, launch.block, launch.shared_memory = 9, (32, 1), 512
+    """
+    outcome = bench.watched(EVERY_FORM, hook=hook)
+    assert outcome.lines == bare.lines
+    outcome.assert_trace_equals_packets()
+    calls = [launch["call"] for launch in as_run(outcome.launches)]
+    sizes = [(each["grid"][0], each["workgroup"][0], each["lds"]) for each in outcome.packets]
+    unchanged = {call for call, size in zip(calls, sizes, strict=True) if size != (9 * 32, 32, 512)}
+    assert "hipLaunchByPtr" in unchanged
+    assert unchanged <= {"hipLaunchByPtr", "hipGraphLaunch"}
+    assert sizes.count((256, 64, 128)) <= 3
+    assert "the geometry of hipLaunchByPtr was given by an earlier call" in outcome.stderr
+
+
 def test_a_swap_reaches_the_device_through_every_form(bench, bare):
     outcome = bench.watched(EVERY_FORM, config=built_in("swap", "FIXED"))
     assert outcome.results == [(name, -result) for name, result in bare.results]
