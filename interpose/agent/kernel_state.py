@@ -79,7 +79,7 @@ class KernelState:
         self.target = target
         self.id = next(process.ids)
         names = kernel.names
-        self.declarations = Declarations(process.config.kernels, names)
+        self.declarations = Declarations(process.config.kernels, names, kernel.code_hash)
         hooks = process.launch_hooks
         self._matching = [index for index, hook in enumerate(hooks) if hook.accepts_kernel(names, kernel.code_hash)]
         active = [SYNC] * process.config.sync + [

@@ -90,7 +90,8 @@ class LiveLaunch(LaunchReader):
 
     @cached_property
     def _editor(self) -> Editor:
-        facts = (self._state.kernel.code, self._original, self.captured, self._record.device_address)
+        kernel = self._state.kernel
+        facts = (kernel.image, kernel.code, self._original, self.captured, self._record.device_address)
         context = Context(*facts, self._upload, self._wait, lambda message: self._warn_once(message, message))
         return runtime_named(self.runtime).editor(self._adapter, self._upcall, context)
 
@@ -144,6 +145,7 @@ class LiveLaunch(LaunchReader):
         edits, kernels = self._editable(), self._tables.kernels
         if edits.appended and edits.replacement:
             raise Refused("the appended pointer lies where the build that was swapped in before reads it")
+        self._check_all_devices_change()
         image = kernels.replacement_image(code, self.runtime, self.device)
         # A hook that takes many kernels would have them all replaced by a file's only one.
         build = kernels.other_build(
@@ -157,6 +159,13 @@ class LiveLaunch(LaunchReader):
         except CallFailed as error:
             raise Refused(f"the runtime did not load the new code: {error}") from None
 
+    def _check_all_devices_change(self) -> None:
+        if self._editor.must_match_other_devices and self._hook and self._hook.selectors.picks_among_launches:
+            raise Refused(
+                f"{self.call} needs the same kernel and geometry on every device: "
+                "use this hook without skip, count, when and unique"
+            )
+
     def _change_geometry(self, **parts: Any) -> None:
         edits = self._with_geometry(self._editable(), self._geometry.changed(**parts))
         self._edits = edits._replace(guess=None) if "shared_memory" in parts else edits
@@ -164,6 +173,7 @@ class LiveLaunch(LaunchReader):
     def _with_geometry(self, edits: Edits, geometry: Geometry) -> Edits:
         if geometry == self._record.geometry:
             return edits._replace(geometry=None)
+        self._check_all_devices_change()
         self._editor.check_geometry(self._record.geometry, geometry)
         return edits._replace(geometry=geometry)
 
@@ -208,9 +218,9 @@ class LiveLaunch(LaunchReader):
 
     def _before_resuming(self) -> None:
         if self._sent:
-            if (status := self._upcall.status) and self._geometry != self._record.geometry:
-                message = f"the runtime refused the launch with error {status}, after a hook had changed its geometry"
-                self._warn_once(message, "geometry")
+            status, is_reshaped = self._upcall.status, self._geometry != self._record.geometry
+            if status and (is_reshaped or self._editor.must_match_other_devices):
+                self._warn_once(f"the runtime refused the launch, as hooks had changed it, with error {status}", "sent")
             try:
                 self._editor.finish(self._upcall.status)
             except Error as error:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, lru_cache
+from itertools import islice
 
 _MIX_SUFFIXES = ("_mix_aic", "_mix_aiv")
 _MAX_DEMANGLED_LENGTH = 1 << 16
@@ -12,6 +13,11 @@ _MAX_DEMANGLED_LENGTH = 1 << 16
 # libstdc++ before 13 misreads the 16-bit floats. Decimal types, which no GPU has, stand in for them.
 _SHORT_FLOATS = {"DF16_": ("Df", "decimal32", "_Float16"), "DF16b": ("Dd", "decimal64", "__bf16")}
 _BACK_REFERENCE = r"S([0-9A-Z]{1,2})_"
+# Since release 18, clang writes Tn and a type before a template argument whose type depends on an earlier one.
+_TYPED_ARGUMENT = re.compile(r"(?:Tp)?Tn")
+_LITERAL = r"L(?:(?:[a-z]|Dn|P[a-z]|S[0-9A-Z]{0,2}_)n?\d*|N?\d\w{1,200}?\d)E"
+_VALUE = re.compile(rf"(?=({_LITERAL}|J(?:L[a-z]n?\d+E)*E))")
+_MOST_TRIES = 64
 
 
 def without_mix_suffix(symbol: str) -> str:
@@ -33,7 +39,7 @@ def demangle(symbol: str) -> str:
     """The C++ spelling of a symbol, or the symbol itself if it has none."""
     if not (symbol.startswith("_Z") and symbol.isascii() and symbol.isprintable()) or _explodes(symbol):
         return symbol
-    return _demangle_short_floats(symbol) or symbol
+    return _demangle_typed_arguments(symbol) or symbol
 
 
 def parameter_types(symbol: str) -> list[str] | None:
@@ -58,6 +64,27 @@ def parameter_types(symbol: str) -> list[str] | None:
     return None
 
 
+def _demangle_typed_arguments(symbol: str) -> str | None:
+    """libstdc++ lacks Tn. Later parts refer back into the type, so it goes where it is read but not shown."""
+    direct = _demangle_short_floats(symbol)
+    if direct or "Tn" not in symbol:
+        return direct
+    for mark in reversed(list(_TYPED_ARGUMENT.finditer(symbol))[:_MOST_TRIES]):
+        values = islice(_VALUE.finditer(symbol, mark.end()), _MOST_TRIES)
+        if value := next((each for each in values if _is_a_type(symbol[mark.end() : each.start()])), None):
+            values_only = value[1][1:-1] if value[1].startswith("J") else value[1]
+            hidden = (
+                f"Xcl7__typedsP{symbol[mark.end() : value.start()]}E{values_only}EE"  # __typed(sizeof...(T), value)
+            )
+            symbol = symbol[: mark.start()] + hidden + symbol[value.end(1) :]
+    result = _demangle_short_floats(symbol)
+    return result and re.sub(r"__typed\(\d+(?:, )?((?:[^()]|\([^()]*\))*)\)", r"\1", result).replace(", >", ">")
+
+
+def _is_a_type(text: str) -> bool:
+    return _demangle_short_floats(f"_Z1fI1AXsPP{_without_references_after(text, -1)}EEEvv") is not None
+
+
 def _demangle_short_floats(symbol: str) -> str | None:
     direct = _demangler()(symbol)
     if "DF16" not in symbol or "DF16" in (direct or ""):  # the second: only part of an identifier
@@ -76,7 +103,7 @@ def _explodes(symbol: str) -> bool:
     if len(symbol) * math.prod(count + 1 for count in uses.values()) < _MAX_DEMANGLED_LENGTH * 16:
         return False
     # Let the references in one at a time, so that each try is at most a few hundred times the last.
-    tries = (_demangle_short_floats(_without_references_after(symbol, last)) for last in sorted(uses))
+    tries = (_demangle_typed_arguments(_without_references_after(symbol, last)) for last in sorted(uses))
     return any(name is None or len(name) > _MAX_DEMANGLED_LENGTH for name in tries)
 
 

@@ -1,8 +1,7 @@
 """Walks the device code under many paths, one file at a time, and keeps account of what is wrong or missing."""
 
 import re
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -10,6 +9,7 @@ from typing import TypeVar
 from interpose.binaries.code import Binary, Image
 from interpose.binaries.files import File, as_input_error, find_files
 from interpose.errors import InputError
+from interpose.progress import tracked
 from interpose.text import say
 
 T = TypeVar("T")
@@ -49,7 +49,8 @@ class Survey:
     def visit(self, read: Callable[[Binary, Image], T]) -> Iterator[tuple[Path, list[T]]]:
         """For each file with device code, what read makes of its images for the target."""
         files = [file for path in self.paths for file in find_files(path, self.errors.append)]
-        for file in _with_progress(files):
+        served: set[Path] = set()  # the folders that hold code for the target, at any depth
+        for file in tracked(files, "Reading"):
             try:
                 results = self._visit(file, read)
             except (InputError, OSError) as error:
@@ -57,7 +58,9 @@ class Survey:
                 continue
             if results is not None:
                 self.files_with_code += 1
+                served.update(file.path.parents if results else ())
                 yield file.path, results
+        self.gaps = _by_folder(self.gaps, served)
 
     def conclude(self) -> int:
         """Say what was wrong or missing, and give the exit status."""
@@ -87,12 +90,22 @@ class Survey:
         return results if results or others else None
 
 
-def _with_progress(files: list[File]) -> Iterable[File]:
-    if len(files) < 2 or not sys.stderr.isatty():
-        yield from files
-        return
-    from rich.console import Console
-    from rich.progress import Progress
+def _by_folder(gaps: list[Gap], served: set[Path]) -> list[Gap]:
+    """Files that are named after their targets are alternatives, so only their folder as a whole can lack one."""
+    groups: dict[Path, list[Gap]] = {}
+    for gap in gaps:
+        groups.setdefault(_folder_of_alternatives(gap) or gap.path, []).append(gap)
+    return [
+        group[0] if len(group) == 1 else Gap(path, sorted({target for gap in group for target in gap.targets}), 0, 0)
+        for path, group in groups.items()
+        if path not in served
+    ]
 
-    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
-        yield from progress.track(files, description="Reading")
+
+def _folder_of_alternatives(gap: Gap) -> Path | None:
+    """The folder that holds Kernels_gfx942.co, or gfx942/kernels.co."""
+    processors = {target.partition(":")[0].lower() for target in gap.targets}
+    if len(processors) != 1 or gap.lacking != gap.bundles:
+        return None
+    named = (path for path in (gap.path, *gap.path.parents) if min(processors) in path.name.lower())
+    return next((path.parent for path in named), None)

@@ -104,6 +104,8 @@ def _candidates(launch: interpose.Launch) -> Iterator[_Candidate]:
             yield from _fields(name, argument.typed)
         elif slot.size == _WORD and slot.is_pointer is not False:
             yield _Candidate(name, argument.value, is_argument=True)
+        elif slot.size == _WORD and slot.dtype in (None, "uint64", "int64") and argument.value >> 32:
+            yield _Candidate(name, argument.value)  # rocBLAS declares its pointers as numbers
         elif not slot.dtype:
             start = -slot.offset % _WORD
             for at, word in _words(argument.raw[start:]):

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 class Declarations:
     """Where tables disagree, the earlier one wins. `problems` gathers what did not fit."""
 
-    def __init__(self, entries: Iterable[KernelEntry], names: Sequence[str]) -> None:
-        self._entries = [entry for entry in entries if entry.matches(names)]
+    def __init__(self, entries: Iterable[KernelEntry], names: Sequence[str], code_hash: str | None = None) -> None:
+        self._entries = [entry for entry in entries if entry.matches(names, code_hash)]
         self.problems: list[str] = []
         self.symbols = {name: value for entry in reversed(self._entries) for name, value in entry.symbols.items()}
 

@@ -32,6 +32,7 @@ _SELECTOR_FLAGS = {
     "rank": ("R", "only in these ranks, such as 0 or 0,2-4"),
     "operator": ("GLOB", "only launches of a framework's matching operators, such as aten::add"),
     "module": ("GLOB", "only launches inside a model's matching modules, such as layers.3.mlp"),
+    "code_hash": ("HASH", "only kernels whose code hash starts like this, to tell builds of one name apart"),
     "when": ("EXPR", "only launches for which the expression is not 0"),
     "unique": (None, "only the first launch with each code, name, tiling and geometry"),
     "skip": ("N", "leave out the first N launches of each kernel"),
@@ -47,7 +48,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     hooks.add_argument("--dump-findings", action="store_true", help="dump each launch that a --check reports")
     selectors = parser.add_argument_group("selectors, applied to every hook given by a flag")
     for name, (placeholder, summary) in _SELECTOR_FLAGS.items():
-        selectors.add_argument(f"--{name}", help=summary, **_takes(placeholder))
+        selectors.add_argument(_spelled(name), help=summary, **_takes(placeholder))
     settings = parser.add_argument_group("settings, which override the configuration file")
     for setting in SETTINGS:
         short = ["-o"] if setting.key == "output" else []
@@ -86,6 +87,10 @@ def _tagged(name: str, value: str) -> tuple[str, str]:
     return name, value
 
 
+def _spelled(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
 def _takes(metavar: str | None) -> dict[str, Any]:
     return {"metavar": metavar} if metavar else {"action": "store_const", "const": True}
 
@@ -97,13 +102,13 @@ def _flag(flag: str, parse: Callable[[Any], Value], value: object) -> Value:
 
 def _hooks(options: argparse.Namespace) -> tuple[HookEntry, ...]:
     given = {
-        name: _flag(f"--{name}", PARSERS[name], value)
+        name: _flag(_spelled(name), PARSERS[name], value)
         for name in _SELECTOR_FLAGS
         if (value := getattr(options, name)) is not None
     }
     if given and not options.hook_flags:
         raise InputError(
-            f"--{next(iter(given))} applies to hooks given by flags such as --dump, and there is none; "
+            f"{_spelled(next(iter(given)))} applies to hooks given by flags such as --dump, and there is none; "
             "a hook in a configuration file takes its selectors from its [[hook]] table"
         )
     folder = Path.cwd()

@@ -13,12 +13,12 @@ from interpose.config.values import WrongValue, optional, parse_path, parse_tabl
 from interpose.datatypes import dtypes
 from interpose.errors import InputError
 from interpose.expressions import Expression
-from interpose.model.selectors import matches, parse_globs, parse_integer
+from interpose.model.selectors import PARSERS, Selectors, parse_globs, parse_integer
 
 if TYPE_CHECKING:
     from interpose.datatypes.declarations import Declared, Layout
 
-_KEYS = ("match", "signature", "header", "tiling", "args", "symbols")
+_KEYS = ("match", "code_hash", "signature", "header", "tiling", "args", "symbols")
 _MISPLACED = {**BELONG_AT_THE_TOP, "kernel": "[[kernel]] selects with 'match'"}
 _LAUNCH_NAMES = ("blocks", "grid", "block", "args", "tiling", "tiling_key", "shapes")
 _NAME = re.compile(r"[A-Za-z_$][\w$]*", re.ASCII)
@@ -56,9 +56,10 @@ class KernelEntry:
     args: Mapping[str | int, ArgumentEntry] = field(default_factory=dict)
     symbols: Mapping[str, int] = field(default_factory=dict)
     tiling_header: Path | None = None  # set only where it is not header
+    code_hash: str | None = None
 
-    def matches(self, names: Iterable[str]) -> bool:
-        return matches(self.match, names)
+    def matches(self, names: Iterable[str], code_hash: str | None) -> bool:
+        return Selectors(kernel=self.match, code_hash=self.code_hash).accepts_kernel(names, code_hash)
 
     @cached_property
     def tiling_layout(self) -> "Layout | None":
@@ -96,7 +97,8 @@ class KernelEntry:
     @classmethod
     def from_table(cls, value: object, folder: Path) -> "KernelEntry":
         table = parse_table(value, _KEYS, _MISPLACED)
-        match = optional(table, "match", parse_globs)
+        code_hash = optional(table, "code_hash", PARSERS["code_hash"])
+        match = optional(table, "match", parse_globs) or (("*",) if code_hash else None)
         if match is None:
             raise InputError("'match' is missing; give a glob for the kernel's name")
         tiling_header, tiling_struct = optional(table, "tiling", partial(_parse_tiling, folder=folder)) or (None, None)
@@ -109,12 +111,14 @@ class KernelEntry:
             optional(table, "args", _parse_arguments) or {},
             optional(table, "symbols", _parse_symbols) or {},
             None if tiling_header == header else tiling_header,
+            code_hash,
         )
 
     def to_table(self) -> dict[str, Any]:
         tiling = _without_unset(header=self.tiling_header and str(self.tiling_header), struct=self.tiling_struct)
         return _without_unset(
             match=list(self.match),
+            code_hash=self.code_hash,
             signature=self.signature,
             header=self.header and str(self.header),
             tiling=tiling or None,

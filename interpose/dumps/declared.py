@@ -25,7 +25,7 @@ from interpose.text import say
 def informed(dump: Dump, entries: Sequence[KernelEntry], warn: Callable[[str], None] = say) -> DumpFolder:
     folder = folder_of(dump)
     old = folder.manifest
-    declarations = Declarations(entries, old.launch.kernel.names)
+    declarations = Declarations(entries, old.launch.kernel.names, old.launch.kernel.code_hash)
     if not declarations:
         return folder
     slots = declarations.apply(old.launch.slots, old.launch.arguments.parameters_end, old.launch.conventions)
@@ -101,7 +101,8 @@ def _arguments(manifest: Manifest) -> Iterator[PointerArgument]:
 def _unused_keys(manifest: Manifest, entries: Sequence[KernelEntry]) -> Iterator[str | int]:
     names = {*pointer_names(manifest), *(region.variable for region in manifest.buffers)}
     labels = dict(zip(manifest.launch.slots, slot_names(manifest.launch.slots), strict=True))
-    matching = (entry for entry in entries if entry.matches(manifest.launch.kernel.names))
+    kernel = manifest.launch.kernel
+    matching = (entry for entry in entries if entry.matches(kernel.names, kernel.code_hash))
     for key in dict.fromkeys(key for entry in matching for key in entry.args):
         parameter, rest = split_argument_key(key)
         slot = find_slot(manifest, parameter)

@@ -12,6 +12,7 @@ from interpose.errors import InputError, Unavailable
 from interpose.model.launch import Launch
 from interpose.model.manifest import Read, Region
 from interpose.model.slots import WORD, Slot, slot_names
+from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count
 
 _MOST_NAMED = 5
@@ -75,6 +76,7 @@ class MemoryCopy:
             reason = "it looks like a small number beside stale padding; a signature in [[kernel]] settles that"
             manifest.left_out.append(f"what the word at offset {offset} of the arguments may point to: {reason}")
         self._name_stray_pointers()
+        self._name_unreached_variables()
 
     def _save_and_scan(self, finder: RegionFinder, position: int, moment: str) -> list[Found]:
         read = self._reader(self._manifest.buffers[position])
@@ -112,6 +114,15 @@ class MemoryCopy:
             named = ", ".join(names[position] for position in positions[:_MOST_NAMED])
             more = f" and {len(positions) - _MOST_NAMED:,} more" if len(positions) > _MOST_NAMED else ""
             self._manifest.left_out.append(f"{what} {named}{more}: {reason}")
+
+    def _name_unreached_variables(self) -> None:
+        launch = self._launch
+        wanted = runtime_named(launch.runtime).changing_variables(launch.kernel)
+        if names := [name for name in wanted if name not in launch.variables]:
+            self._manifest.left_out.append(
+                f"the device variables {', '.join(names[:_MOST_NAMED])}{', ...' * (len(names) > _MOST_NAMED)}: "
+                "the runtime does not tell where they are, so a replay starts from their first values"
+            )
 
     def _name_stray_pointers(self) -> None:
         manifest = self._manifest

@@ -62,6 +62,10 @@ class Selectors:
         globs = self.kernel or ()
         return self.code_hash is not None or (len(globs) == 1 and not {"*", "?"} & set(globs[0]))
 
+    @property
+    def picks_among_launches(self) -> bool:
+        return bool(self.when or self.unique or self.skip) or isinstance(self.count, int)
+
     def accepts_rank(self, rank: int | None) -> bool:
         return self.rank is None or (rank or 0) in self.rank
 

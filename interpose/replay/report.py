@@ -41,8 +41,9 @@ def replay(plan: Plan) -> dict[str, Any]:
         if not told.get("running"):
             raise Error(f"the runtime ended the replay with {ending}, outside the launch")
         fault = f"the runtime ended the process with {ending}"
-    if fault and (address := _FAULT_ADDRESS.search(printed)):
-        fault = f"it touched {_locate(int(address[1], 16), plan, told['moves'])}"
+    address = int(line[1], 16) if (line := _FAULT_ADDRESS.search(printed)) else told.get("address")
+    if fault and address is not None:
+        fault = f"it touched {_locate(address, plan, told['moves'])}"
     buffers = told.get("buffers", [])
     notes = [f"the dump lacks {sentence}" for sentence in manifest.lacks] + told["notes"]
     if plan.overrides.code and not plan.overrides.grid and not all(buffer["equal"] for buffer in buffers):

@@ -80,7 +80,7 @@ class Session:
                 )
                 return False
             except CallFailed as error:
-                self._tell({"fault": self._explain(error)})
+                self._tell({"fault": self._explain(error), "address": self._replayer.fault_address(error.status)})
                 return False
             self._tell({"running": False})
             for position, view in enumerate(views):

@@ -84,7 +84,7 @@ class StoredKernel(Kernel):
             return None
         from interpose.config.declarations import Declarations
 
-        return Declarations(self.entries, self.names)
+        return Declarations(self.entries, self.names, self.code_hash)
 
 
 class StoredKernels:

@@ -15,7 +15,7 @@ from interpose.runtimes.device import as_word
 from interpose.runtimes.shim import Call, Passing, Upcall
 
 if TYPE_CHECKING:
-    from interpose.binaries import KernelCode
+    from interpose.binaries import Image, KernelCode
     from interpose.runtimes.other_build import OtherBuild
 
 
@@ -41,6 +41,7 @@ class Edits(NamedTuple):
 class Context(NamedTuple):
     """What an editor may use of its launch."""
 
+    image: Image | None
     code: KernelCode | None
     original: ArgumentBlock
     captured: bool
@@ -86,6 +87,11 @@ class Editor(ABC):
         data = edits.block.data[: last.offset].ljust(last.offset, b"\0") + pointer.to_bytes(WORD, "little")
         slots = (*(slot for slot in edits.slots if slot.end <= last.offset), appended_slot(last.offset))
         return edits._replace(block=edits.block._replace(data=data), slots=slots, appended=True), last.offset
+
+    @property
+    def must_match_other_devices(self) -> bool:
+        """Whether the call launches on several devices, and fails unless all get the same kernel and geometry."""
+        return False
 
     def check_geometry(self, old: Geometry, new: Geometry) -> None:
         if self.entry.variety == Passing.STAGED:

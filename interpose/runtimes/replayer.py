@@ -61,6 +61,10 @@ class Replayer(ABC):
         """Where the loaded code keeps a device variable."""
         return None
 
+    def fault_address(self, status: int) -> int | None:
+        """The page that a kernel could not reach, once the runtime has reported that with this error."""
+        return None
+
     def hidden_word(self, kind: str) -> int | None:
         """What this process must put into a hidden slot, if anything."""
         return None

@@ -83,6 +83,10 @@ class Runtime:
         """What a dump of this launch cannot hold."""
         return []
 
+    def changing_variables(self, kernel: Kernel) -> list[str]:
+        """The device variables that the kernel may use, and that may no longer hold their first values."""
+        return []
+
     def check_replayable(self, launch: LaunchDescription) -> None:
         """Raises InputError for work that cannot run apart from its application."""
 

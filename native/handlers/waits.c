@@ -59,7 +59,7 @@ static void forget_events(void) {
 }
 
 word on_record_event(struct thread *thread, struct call *call) {
-    struct stream_position stream_position = {call->stream, now()};
+    struct stream_position stream_position = {stream_of(call), now()};
     word result = forward(thread, call);
     if (status_of(result) != 0)
         return result;

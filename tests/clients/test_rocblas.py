@@ -64,7 +64,17 @@ def test_a_nan_in_an_input_is_in_the_dump_and_is_not_blamed_on_the_kernel(sgemm,
 
 def test_a_freed_matrix_is_named(sgemm, bare, tmp_path):
     outcome = run(sgemm, tmp_path, "--quiet", "--check", "pointers", arguments=["freed"])
+    assert len(outcome.events("finding")) == 1
     assert outcome.stdout == bare.stdout
     (message,) = (line for line in outcome.messages if line.startswith("interpose: pointers: "))
     assert ": AddressA" in message
     assert f"({4 * ELEMENTS:,} bytes), freed at " in message
+
+
+def test_kernel_files_for_other_devices_are_no_complaint():
+    folder = rocm_clients.rocblas_kernels()
+    served, unserved = (product.command("inspect", folder, "--target", each) for each in ("gfx90a:xnack-", "gfx600"))
+    assert (served.returncode, served.stderr) == (0, "")
+    assert unserved.returncode == 1
+    (complaint,) = unserved.stderr.splitlines()
+    assert complaint.startswith(f"interpose: {folder} has no code for gfx600, only for gfx")

@@ -47,6 +47,12 @@ class HipEditor(Editor):
             supplied = words_at(words_at(self.call.extra, 4)[3], 1)[0]
         return self.fill_declared_pointer(edits, supplied, pointer, offset)
 
+    @property
+    def must_match_other_devices(self) -> bool:
+        if not self.entry.name.endswith("MultiDevice") or self.call.launch_count < 2:
+            return False
+        return not (self._device.runtime_version() or "").startswith(("5.", "6."))
+
     def load(self, build: OtherBuild) -> int:
         if may_use_variables(build.image, build.code.symbol):
             self._check_variables(build.image)
@@ -111,6 +117,11 @@ class HipEditor(Editor):
         if managed:
             raise Refused(f"the new code cannot share the application's __managed__ variables ({', '.join(managed)})")
         originals = self.adapter.variables(image, self.call, self.upcall.device)
+        theirs = {each.name for each in self.context.image.variables} if self.context.image else set()
+        if lost := theirs.intersection(each.name for each in image.variables if not each.constant) - set(originals):
+            raise Refused(
+                f"the runtime does not tell where the application's variables are ({', '.join(sorted(lost))})"
+            )
         if originals and self.context.captured:
             raise Refused(f"a graph cannot keep the new code's variables current ({', '.join(originals)})")
         for name, (address, size) in originals.items():

@@ -1,11 +1,40 @@
-"""Asks the layer beneath HIP, for when HIP itself cannot be entered."""
+"""Asks the layer beneath HIP, for when HIP itself cannot be entered or does not say."""
 
 import ctypes
+import struct
+import threading
 
 from interpose.runtimes.callers import OwnThread
+from interpose.runtimes.device import Caller
 
 _VISITOR = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_uint64, ctypes.c_void_p)
 _AGENT_KIND, _GPU, _ISA_NAME = 17, 1, 1
+_EVENT = struct.Struct("<I12xQ")  # of hsa_amd_event_t, the type and a memory fault's address
+_MEMORY_FAULT, _NOT_HANDLED = 0, 0x1000
+_ADD_HANDLER = "hsa_amd_register_system_event_handler"
+_watchers: list[object] = []  # a handler cannot be taken back
+
+
+class FaultWatcher:
+    """HIP 7 turns a memory fault into an error code, and tells no one its address. For a process of our own."""
+
+    def __init__(self, call: Caller) -> None:
+        self._address: int | None = None
+        self._arrived = threading.Event()
+        _watchers.append(handler := _VISITOR(self._note))
+        if not call.has(_ADD_HANDLER) or call(_ADD_HANDLER, ctypes.cast(handler, ctypes.c_void_p).value, None):
+            self._arrived.set()
+
+    def address(self) -> int | None:
+        self._arrived.wait(1)  # HIP's own handler comes first
+        return self._address
+
+    def _note(self, event: int, _data: None) -> int:
+        kind, address = _EVENT.unpack(ctypes.string_at(event, _EVENT.size))
+        if kind == _MEMORY_FAULT and not self._arrived.is_set():
+            self._address = address
+            self._arrived.set()
+        return _NOT_HANDLED
 
 
 def machine_targets(call: OwnThread) -> list[str]:

@@ -20,7 +20,8 @@ _WRAPPER_MAGIC = 0x48495046
 _BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
 _CODE_ALIGNMENT = 4096
 
-_loaded: list[LoadedCode] = []  # the runtime refers to their bytes, and graphs to their kernels, until the process ends
+_loaded: list[object] = []  # the runtime refers to their bytes, and graphs to their kernels, until the process ends
+_registrations: dict[str, _Registration] = {}  # by code hash
 
 
 class LoadedCode(ABC):
@@ -47,38 +48,52 @@ class ModuleCode(LoadedCode):
 
 
 class RegisteredCode(LoadedCode):
-    """Registered as a library's constructor would, which gives its kernels host symbols.
-
-    Registration reports no errors, so the load as a module serves to try the code first.
-    """
+    """Registration reports no errors, so the load as a module serves to try the code first."""
 
     def __init__(self, device: HipDevice, image: Image, here: OwnThread, targets: Iterable[str]) -> None:
         super().__init__(device, image)
+        # HIP 7 takes a launch on several devices only if all have the same host symbol.
+        if image.code_hash not in _registrations:
+            _registrations.setdefault(image.code_hash, _Registration(image, here, targets))
+        self._registration = _registrations[image.code_hash]
+        self._tried: set[str] = set()
+
+    def function(self, symbol: str) -> int:
+        if symbol not in self._tried:
+            self.device.function(self.module, symbol)
+            self._tried.add(symbol)
+        return self._registration.function(symbol)
+
+    def variable(self, name: str) -> int | None:
+        with suppress(CallFailed):
+            return self.device.result("hipGetSymbolAddress", ..., self._registration.names[name])
+        return None
+
+
+class _Registration:
+    """As a library's constructor makes it, which gives the kernels host symbols."""
+
+    def __init__(self, image: Image, here: OwnThread, targets: Iterable[str]) -> None:
         self._bundle = _bundle(image.data, targets)
         self._wrapper = struct.pack("<IIQQ", _WRAPPER_MAGIC, 1, as_word(self._bundle), 0)
         self._here = here
         self._handle = here.returning(ctypes.c_uint64, "__hipRegisterFatBinary", self._wrapper)
         if not self._handle:
             raise CallFailed("__hipRegisterFatBinary", 0)
+        _loaded.append(self)
         # A host symbol is only a key, so each name's own address serves.
-        self._names: dict[str, bytes] = {}
+        self.names: dict[str, bytes] = {}
         self._registered: set[str] = set()
         for variable in image.variables:
-            name = self._names[variable.name] = variable.name.encode() + bytes(1)
+            name = self.names[variable.name] = variable.name.encode() + bytes(1)
             here("__hipRegisterVar", self._handle, name, name, name, 0, variable.size, int(variable.constant), 0)
 
     def function(self, symbol: str) -> int:
+        name = self.names.setdefault(symbol, symbol.encode() + bytes(1))
         if symbol not in self._registered:
-            self.device.function(self.module, symbol)
-            name = self._names.setdefault(symbol, symbol.encode() + bytes(1))
             self._here("__hipRegisterFunction", self._handle, name, name, name, 0, None, None, None, None, None)
             self._registered.add(symbol)
-        return as_word(self._names[symbol])
-
-    def variable(self, name: str) -> int | None:
-        with suppress(CallFailed):
-            return self.device.result("hipGetSymbolAddress", ..., self._names[name])
-        return None
+        return as_word(name)
 
 
 def _bundle(code: bytes, targets: Iterable[str]) -> bytes:

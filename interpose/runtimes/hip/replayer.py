@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.hip.device import HipDevice
+from interpose.runtimes.hip.hsa import FaultWatcher
 from interpose.runtimes.replayer import Replayer
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from interpose.model.record import ArgumentBlock
 
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
+_ILLEGAL_ADDRESS = 700
 # The only spelling that every version has.
 _LAUNCH_BY_WORK_ITEMS = (
     "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
@@ -30,6 +32,10 @@ class HipReplayer(Replayer):
         self.device = HipDevice(call, 0)
         self._select_device()
         self.stream = self.device.own_stream
+        self._faults = FaultWatcher(call)
+
+    def fault_address(self, status: int) -> int | None:
+        return self._faults.address() if status == _ILLEGAL_ADDRESS else None
 
     def load(self, image: Image) -> None:
         self._image = image  # the runtime may read its bytes again

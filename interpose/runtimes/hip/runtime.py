@@ -11,6 +11,7 @@ from interpose.runtimes.runtime import CppParts, Runtime
 
 if TYPE_CHECKING:
     from interpose.binaries import Image
+    from interpose.model.kernel import Kernel
     from interpose.model.manifest import Manifest
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
@@ -63,6 +64,12 @@ class HipRuntime(Runtime):
         from interpose.runtimes.hip.replayer import HipReplayer
 
         return HipReplayer(manifest, call)
+
+    def changing_variables(self, kernel: Kernel) -> list[str]:
+        from interpose.runtimes.hip.machine_code import may_use_variables
+
+        names = [each.name for each in kernel.image.variables if not each.constant] if kernel.image else []
+        return names if names and kernel.image and may_use_variables(kernel.image, kernel.symbol) else []
 
     def cpp_parts(self, manifest: Manifest, image: Image) -> CppParts:
         from interpose.runtimes.hip.cpp import cpp_parts

@@ -216,6 +216,7 @@ def test_a_hip_overrun_still_overruns_and_gives_a_report(hip_dumps, tmp_path):
     fault, fixed, pool = replays(on_hip(), dump, (dump, "--set", "1=255"), (hip_dumps["pool"], "--set", "0=0x1000"))
     assert fault.status == 3
     assert fault.report["fault"] == "it touched the page that starts 3,072 bytes past the end of the allocation of arg0"
+    assert replays(hip.environment(hip.NEWEST, latency=0), dump)[0].report["fault"] == fault.report["fault"]
     assert (fixed.status, fixed.report["equal"]) == (0, None)
     assert (pool.status, pool.report["fault"]) == (
         3,

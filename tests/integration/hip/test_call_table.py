@@ -12,6 +12,7 @@ RUNTIME_CALL = re.compile(r"(_Z(N8hip_impl)?\d+|__)?(hip|rts?|aclrt|aclmdlRI)[A-
 OUR_BUSINESS = re.compile(
     r"Launch|Load|Unload|Regist|Unregist|Alloc|alloc|Free|Map|Unmap|Import|Open|Close|GetFunc|GetKernel|KernelNode"
     r"|ChildGraph|Instantiate|(Begin|End)Capture|NodeSetParams|Reset"
+    r"|^hip(\w+Synchronize|\w+Query(_spt)?$|EventRecord|Set\w*Devices?$|Ctx(Create|Set|Push|Pop)(Current)?$|\w*StreamCreate)"
 )
 # Calls that sound like our business, and why they are not.
 LEFT_OUT = {
@@ -26,7 +27,7 @@ LEFT_OUT = {
     "another call maps it": r"hip(MemAddressFree|MemRetainAllocationHandle|ImportExternalMemory|\w+ShareableHandle)",
     "the runtime is asked for such an address": r"__hipRegisterManagedVar",
     "it is for tools": r"hipRegister(Activity|Api|Tracer)Callback",
-    "it does nothing in HIP": r"hipDevicePrimaryCtxReset",
+    "it does nothing in HIP": r"hipDevicePrimaryCtxReset|hipCtxSynchronize",
 }
 
 

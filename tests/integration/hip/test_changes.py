@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 
 from interpose import binaries
 from interpose.runtimes.hip.machine_code import may_use_variables
-from tests.bed import hip
+from tests.bed import hip, product
 from tests.bed.cache import REPOSITORY, check, tool
 from tests.integration.binaries import samples
 from tests.integration.hip.bench import ELEMENTS, built_in, code
@@ -52,6 +52,22 @@ def test_a_swapped_kernel_shares_the_variables_of_a_module(bench):
 def test_a_swapped_kernel_shares_the_variables_of_a_library(mock_bench):
     outcome = mock_bench.watched("resources variables", config=built_in("swap", "FIXED"))
     assert outcome.results == [("module-variables", -5), ("uses", 64)] * 2
+
+
+def test_a_librarys_variables_that_hip_7_2_cannot_locate_are_named_by_the_dump_and_stop_a_swap(new_bench):
+    outcome = new_bench.watched(
+        "resources library-variables", config=built_in("swap", "FIXED") + '[[hook]]\nuse = "dump"'
+    )
+    assert outcome.results == [("library-variables", 1)]
+    assert "the runtime does not tell where the application's variables are (bias, bias_uses)" in outcome.stderr
+    (lack,) = product.manifest(outcome.dumps[0])["left_out"]
+    assert lack.startswith("the device variables bias, bias_uses: ")
+
+
+def test_a_swap_of_only_some_launches_leaves_a_launch_on_two_devices_alone_on_hip_7(new_bench):
+    outcome = new_bench.watched("state devices", config=built_in("swap", "FIXED") + "count = 6", gpus=2)
+    assert ["sent" in launch for launch in outcome.launches] == [True] * 5 + [False] * 2
+    assert "needs the same kernel and geometry on every device" in outcome.messages[0]
 
 
 def test_code_that_reaches_no_variable_is_told_apart_on_each_family_of_devices(tmp_path):

@@ -1,16 +1,12 @@
 """Our own calls leave the runtime as the application had it."""
 
-import pytest
-
 from tests.integration.hip.bench import ELEMENTS, NEW, READER, built_in
 
 BUSY_HOOKS = built_in("meminfo", "MEMINFO", size=8) + '[[hook]]\nuse = "dump"\ncount = "all"\n'
 SCENARIOS = "state capture-elsewhere last-error capture-mode per-thread devices reset"
 
 
-def test_errors_modes_captures_devices_and_a_reset_are_the_same_under_busy_hooks(every_bench, request):
-    known_fault = "meminfo makes a launch on two devices fail on HIP 7"
-    request.applymarker(pytest.mark.xfail(every_bench.version == NEW, reason=known_fault, strict=True))
+def test_errors_modes_captures_devices_and_a_reset_are_the_same_under_busy_hooks(every_bench):
     bare = every_bench.bare(SCENARIOS, gpus=2)
     assert "after a block that is too large 0" not in bare.lines
     assert f"on another device's stream {400 if every_bench.version == NEW else 0}" in bare.lines
@@ -47,3 +43,14 @@ def test_a_wait_after_a_failed_launch_on_the_per_thread_stream_is_refused(bench)
     assert len({line for line in outcome.lines if "too large" in line}) == 1
     (message,) = outcome.messages
     assert "a wait for the per-thread stream would hide that error" in message
+
+
+def test_the_device_that_hip_set_valid_devices_chooses_is_followed(new_bench):
+    outcome = new_bench.undisturbed("state valid-devices", gpus=2)
+    assert [launch["device"] for launch in outcome.launches] == [0, 1]
+
+
+def test_a_wait_for_an_event_with_flags_clears_the_launches_before_it(new_bench):
+    outcome = new_bench.run("state flagged-event", status=1)
+    assert outcome.lines == ["the wait gave 700"]
+    assert ("#0 bump" in outcome.stderr, "#1 bump" in outcome.stderr) == (False, True)

@@ -10,6 +10,11 @@ from interpose.binaries.names import parameter_types
         ("_Z1fPDF16_PKDF16bS_", "f(_Float16*, __bf16 const*, _Float16*)"),
         ("_Z1fIDF16_EvPT_", "void f<_Float16>(_Float16*)"),
         ("_Z9gemmDF16_Pf", "gemmDF16_(float*)"),
+        ("_Z4fillIfTnNSt9enable_ifIXeqstT_Li4EEiE4typeELi0EEvPS1_", "void fill<float, 0>(float*)"),
+        ("_Z3valI4KindTnT_LS0_1EEvPS1_", "void val<Kind, (Kind)1>(Kind*)"),
+        ("_Z2auITnDaLi3ETpTnDaJLj4ELb1EEEvi", "void au<3, 4u, true>(int)"),
+        ("_Z2auITnDaLi3ETpTnDaJEEvi", "void au<3>(int)"),
+        ("_Z6gemmTnIiTnT_Li1EfEvPT1_S0_", "void gemmTn<int, 1, float>(float*, int)"),
         ("f", "f"),  # which is also how the type float is mangled
         ("_Zbroken", "_Zbroken"),
         ("_Z1fv\0", "_Z1fv\0"),

@@ -36,7 +36,7 @@ def test_the_manuals_example(saved, tmp_path):
     assert dump.selectors.keywords() == {"kernel": ["AddCustom*"], "when": "tiling.tileNum == 0", "skip": 10}
     assert (meminfo.use, meminfo.options["code"], meminfo.folder) == ("meminfo", "saxpy_instrumented.hsaco", tmp_path)
     (kernel,) = config.kernels
-    assert kernel.matches(["x", "AddCustom_1"]) and not kernel.matches(["Add"])
+    assert kernel.matches(["x", "AddCustom_1"], None) and not kernel.matches(["Add"], None)
     assert [(item.name, item.offset) for item in kernel.declared(4)] == [("x", 0), ("y", 8), ("z", 16), ("tiling", 24)]
     assert kernel.args["x"].size.evaluate({"tiling": kernel.tiling_layout.decode(b"\x05\0\0\0")}) == 10
     assert Config.from_json(config.to_json()) == config

@@ -66,7 +66,7 @@ def test_dtype_overrides_the_file_and_reaches_other_kernels():
     line = "-c hooks.toml --dtype x=bf16 --dtype other=half --dtype 2=float"
     own, rest = from_knowledge_options(parsed(line, add_knowledge_options))
     assert (own.args["x"].dtype, own.args["x"].size.evaluate({})) == ("bfloat16", 16)
-    assert rest.matches(["any"]) and rest.args[2].dtype == "float32"
+    assert rest.matches(["any"], None) and rest.args[2].dtype == "float32"
     config = from_run_options(parsed(line))
     verify(config)
     assert config.kernels == (own, rest)

@@ -80,6 +80,17 @@ static void variables() {
     });
 }
 
+static void library_variables() {
+    void *library;
+    hipFunction_t add_bias;
+    float *data = zeros();
+    void *params[] = {&data};
+    CHECK(call("hipLibraryLoadData", &library, read_code(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    CHECK(call("hipLibraryGetKernel", &add_bias, library, "_Z8add_biasPf"));
+    CHECK(hipModuleLaunchKernel(add_bias, 1, 1, 1, BLOCK, 1, 1, 0, nullptr, params, nullptr));
+    report("library-variables", data);
+}
+
 // Libraries try files and names that may not exist.
 static void probes() {
     hipModule_t module;
@@ -318,6 +329,7 @@ int main(int argc, char **argv) {
                          {{"modules", modules},
                           {"reused-handle", reused_handle},
                           {"variables", variables},
+                          {"library-variables", library_variables},
                           {"probes", probes},
                           {"one-module", one_module},
                           {"one-symbol", one_symbol},

@@ -111,6 +111,29 @@ static void reset() {
     report("after", after.data);
 }
 
+static void valid_devices() {
+    Job first{1};
+    first.launch();
+    int wanted = 1;
+    CHECK(call("hipSetValidDevices", &wanted, 1));
+    Job second{2};
+    second.launch();
+    print_device();
+    report("valid-devices", second.data);
+}
+
+// Nothing but the event says that the first launch has finished.
+static void flagged_event() {
+    Job job{1}, stray{2, job.data + (1 << 28)};
+    hipEvent_t event;
+    CHECK(hipEventCreate(&event));
+    job.launch();
+    CHECK(call("hipEventRecordWithFlags", event, nullptr, 0));
+    CHECK(hipEventSynchronize(event));
+    stray.launch();
+    std::printf("the wait gave %d\n", hipDeviceSynchronize());
+}
+
 int main(int argc, char **argv) {
     return run_scenarios(argc, argv,
                          {{"last-error", last_error},
@@ -118,5 +141,7 @@ int main(int argc, char **argv) {
                           {"capture-elsewhere", capture_elsewhere},
                           {"per-thread", per_thread},
                           {"devices", devices},
+                          {"valid-devices", valid_devices},
+                          {"flagged-event", flagged_event},
                           {"reset", reset}});
 }
