@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -52,8 +53,14 @@ class Check:
         self._dumps_ahead = self._dumps and inputs_get_lost
         self._captured: set[int] = set()
         self._said: set[object] = set()
+        os.register_at_fork(after_in_child=self._forget)
         hooks.on_launch(self._on_launch)
         hooks.on_graph_launch(self._on_graph_launch)
+
+    def _forget(self) -> None:
+        """A forked child numbers its launches afresh, and reports for itself."""
+        self._captured.clear()
+        self._said.clear()
 
     def _on_graph_launch(self, graph: GraphLaunch) -> Iterator[None]:
         selected = (launch for launch in graph.launches if launch.index in self._captured and not launch.captured)
