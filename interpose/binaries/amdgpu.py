@@ -175,6 +175,7 @@ def _kernel(note: Span, record: Record) -> KernelCode:
         scalar_registers=_optional(record, ".sgpr_count", int),
         max_block_size=_optional(record, ".max_flat_workgroup_size", int),
         wavefront_size=_optional(record, ".wavefront_size", int),
+        whole_blocks=bool(_optional(record, ".uniform_work_group_size", int)),
         required_block=_required_block(record),
     )
 

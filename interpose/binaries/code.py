@@ -46,6 +46,7 @@ class KernelCode:
     scalar_registers: int | None = None
     max_block_size: int | None = None
     wavefront_size: int | None = None
+    whole_blocks: bool = False  # the grid must be a multiple of the block
     required_block: tuple[int, int, int] | None = None
     dynamic_shared_memory: int | None = None
     by_triton: bool = False
