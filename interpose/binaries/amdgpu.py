@@ -195,6 +195,7 @@ def _parameter(argument: Record, type_name: str | None) -> Parameter:
         argument[".value_kind"],
         _optional(argument, ".name", str),
         type_name or _optional(argument, ".type_name", str),
+        access=_optional(argument, ".actual_access", str) or _optional(argument, ".access", str),
     )
 
 

@@ -28,6 +28,7 @@ class Parameter:
     buffer_size: int | None = None
     shape: tuple[int, ...] | None = None
     element_size: int | None = None  # of a list's tensors, in bytes
+    access: str | None = None  # "read_only", "write_only" or "read_write"
 
 
 @dataclass(frozen=True)

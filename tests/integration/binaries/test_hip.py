@@ -48,6 +48,17 @@ def test_every_code_object_version(clang, version):
     assert image_size(strict_reader(data)) == len(data)
 
 
+def test_what_the_compiler_knows_of_reads_and_writes(tmp_path):
+    source = (
+        'extern "C" __attribute__((global)) void k(int *__restrict a, int *__restrict b, int *c) { *c += *b = *a; }'
+    )
+    (tmp_path / "k.hip").write_text(source)
+    options = "-O1", "-nogpuinc", "-nogpulib", "--offload-arch=gfx906", *BARE
+    check(tool("clang-22"), *options, tmp_path / "k.hip", "-o", tmp_path / "k")
+    (image,) = images_in(tmp_path / "k")
+    assert [parameter.access for parameter in image.kernel("k").parameters] == ["read_only", "write_only", None]
+
+
 def test_variables():
     (image,) = parse(samples.code_object()).images
     assert set(image.variables) == {Variable("counter", 4, constant=False), Variable("table", 16, constant=True)}
