@@ -111,7 +111,7 @@ struct call {
             };
             const struct patch *placeholders;
             size_t placeholder_count;
-            void *launch_options; // not read, but kept when a hook's edit redirects the call
+            const void *launch_options; // the attributes, in the form that goes with the call's variety
             // What a handler unpacks into the members above.
             union {
                 struct {
@@ -123,9 +123,12 @@ struct call {
                 };
                 struct {
                     const struct launch_attributes *attributes;
-                    uint32_t other_attribute_count; // besides the block count; a changed launch would lose them
+                    uint32_t other_attribute_count; // those that a changed launch would lose
                 };
-                const struct launch_config *config;
+                struct {
+                    const struct launch_config *config;
+                    uint32_t option_count;
+                };
                 const struct launch_names *names;
                 void *node_params;
             };

@@ -55,7 +55,8 @@ class Selection:
         if self._when is not None and not launch.evaluate(self._when):
             return False
         if self._seen is not None:
-            identity = hash((launch.work_items or launch.grid, launch.block, launch.shared_memory, launch.tiling_data))
+            geometry = (launch.work_items or launch.grid, launch.block, launch.shared_memory)
+            identity = hash((*geometry, *launch.attributes.items(), launch.tiling_data))
             if identity in self._seen:
                 return False
             self._seen.add(identity)

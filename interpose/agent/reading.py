@@ -20,7 +20,7 @@ from interpose.files import make_private_folder, write_private
 from interpose.frameworks.framework import NO_FACTS, LaunchFacts
 from interpose.model import formatting, record
 from interpose.model.arguments import Arguments
-from interpose.model.description import LaunchDescription, Tiling
+from interpose.model.description import LaunchDescription, Tiling, attributes_of
 from interpose.model.kernel import Kernel, launch_file_name
 from interpose.model.launch import Launch
 from interpose.model.memory import Allocation, Buffer
@@ -125,6 +125,10 @@ class LaunchReader(LiveStreamEvent, Launch):
     def shared_memory(self, size: int) -> None:
         self._change_geometry(shared_memory=parse_size(size))
 
+    @property
+    def attributes(self) -> Mapping[str, int]:
+        return attributes_of(runtime_named(self.runtime).conventions(self.call), self._record.attributes)
+
     @cached_property
     def _original(self) -> ArgumentBlock:
         logged = self._record
@@ -191,7 +195,7 @@ class LaunchReader(LiveStreamEvent, Launch):
             self._slots,
         )
         place = (logged.launch_index, logged.device, logged.stream, self.captured)
-        launch = LaunchDescription(runtime, call, *what, *place, origin=self._origin)
+        launch = LaunchDescription(runtime, call, *what, *place, origin=self._origin, recorded=logged.attributes)
         return launch.with_tiling(self._state.declarations.tiling_layout)
 
     @cached_property

@@ -141,6 +141,7 @@ def _share_names(folder: DumpFolder, other: DumpFolder) -> DumpFolder:
 def _values(manifest: Manifest) -> Iterator[tuple[str, Any]]:
     stored = to_json(manifest)
     yield from ((key, stored[key]) for key in _LAUNCH_KEYS)
+    yield from manifest.launch.attributes.items()
     block = manifest.launch.arguments._replace(data=without_addresses(manifest))
     followed = {pointer.offset for pointer in manifest.argument_pointers}
     for slot, name in zip(manifest.launch.slots, slot_names(manifest.launch.slots), strict=True):

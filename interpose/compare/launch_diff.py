@@ -33,7 +33,9 @@ def compare(
     one_launch, other_launch = a.describe(tilings[0]), b.describe(tilings[1])
     first, second = _settings(a, one_launch), _settings(b, other_launch)
     differences = [
-        Difference("launch", name, first[name], second[name]) for name in first if first[name] != second[name]
+        Difference("launch", name, first.get(name, "default"), second.get(name, "default"))
+        for name in first | second
+        if first.get(name) != second.get(name)
     ]
     if one_launch.arguments.data == other_launch.arguments.data and tilings[0] == tilings[1]:
         return differences
@@ -51,6 +53,7 @@ def _settings(launch: StoredLaunch, described: LaunchDescription) -> dict[str, s
         "grid": formatting.dimensions(geometry.grid),
         "block": formatting.dimensions(geometry.block),
         "shared_memory": str(geometry.shared_memory),
+        **{name: str(value) for name, value in described.attributes.items()},
         "tiling_key": str(launch.kernel.tiling_key),
         "status": "skipped" if launch.skipped else str(launch.status or 0),
     }

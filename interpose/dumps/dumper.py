@@ -182,7 +182,6 @@ def _manifest(launch: Launch, description: LaunchDescription) -> Manifest:
     runtime = runtime_named(launch.runtime)
     manifest = Manifest(description, os.getpid(), launch.rank, launch.target, finished=False)
     manifest.stack = stored(launch.stack)
-    manifest.left_out += runtime.unrecorded(description)
     if (magic := runtime.magic(launch.kernel)) is not None:
         manifest.magic = Hex(magic)
     try:

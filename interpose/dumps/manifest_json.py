@@ -15,7 +15,15 @@ from interpose.model.description import LaunchDescription, Tiling
 from interpose.model.kernel import Kernel
 from interpose.model.manifest import Hex, Manifest, Pointer, Region
 from interpose.model.origin import Origin
-from interpose.model.record import HAS_TILING, PLACEHOLDERS, ArgumentBlock, Dimensions, Geometry
+from interpose.model.record import (
+    ATTRIBUTE_NAMES,
+    HAS_TILING,
+    PLACEHOLDERS,
+    ArgumentBlock,
+    Attributes,
+    Dimensions,
+    Geometry,
+)
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import RUNTIMES
@@ -32,6 +40,7 @@ class _Tiling:
     slot: int | None
     hex: bytes
     layout: Layout | None = None
+    trailer: bytes = b""
 
 
 @dataclass
@@ -53,6 +62,7 @@ class _Launch:
     captured: bool = False
     work_items: Dimensions | None = None
     shared_memory: int = 0
+    attributes: Attributes = ()
     code_hash: str | None = None
     library: str | None = None
     tiling_key: Hex | None = None
@@ -82,6 +92,7 @@ class _Launch:
             library=kernel.library,
             tiling_key=None if kernel.tiling_key is None else Hex(kernel.tiling_key),
             tiling=_Tiling(*launch.tiling) if launch.tiling else None,
+            attributes=tuple(launch.attributes.items()),
             **launch.geometry._asdict(),
             **launch.origin._asdict(),
         )
@@ -99,8 +110,9 @@ class _Launch:
             self.device,
             self.stream,
             self.captured,
-            Tiling(self.tiling.slot, self.tiling.hex, self.tiling.layout) if self.tiling else None,
+            Tiling(self.tiling.slot, self.tiling.hex, self.tiling.layout, self.tiling.trailer) if self.tiling else None,
             Origin.among(vars(self)),
+            recorded=self.attributes,
         )
 
 
@@ -211,6 +223,10 @@ def _dimensions(value: Any) -> Dimensions:
     return x, y, z
 
 
+def _attributes(table: Any) -> Attributes:
+    return tuple((name, _unsigned(value, 32)) for name, value in table.items() if name in ATTRIBUTE_NAMES.values())
+
+
 def _slot(fields: Any) -> Slot:
     slot = Slot.from_json(fields)
     _unsigned(slot.offset), _unsigned(slot.size), _typed(str)(slot.kind), _typed(bool)(slot.hidden)
@@ -235,6 +251,7 @@ _ENCODERS: dict[str, Callable[[Any], Any]] = {
     "Hex": hex,
     "bytes": bytes.hex,
     "ArgumentBlock": _block_to_json,
+    "Attributes": dict,
     "_Tiling": _encode,
     "Layout": Layout.to_json,
     "list[Slot]": lambda slots: [slot.to_json() for slot in slots],
@@ -249,6 +266,7 @@ _DECODERS: dict[str, Callable[[Any], Any]] = {
     "Hex": lambda text: _unsigned(int(text, 16)),
     "Dimensions": _dimensions,
     "ArgumentBlock": _block_from_json,
+    "Attributes": _attributes,
     "_Tiling": lambda fields: _decode(_Tiling, fields),
     "tuple[int, ...]": lambda values: tuple(_list_of(_unsigned)(values)),
     "list[str]": _list_of(_typed(str)),

@@ -55,4 +55,4 @@ def _details(launch: StoredLaunch) -> dict[str, Any]:
     described = launch.describe()
     grid, block, shared_memory, _ = described.geometry
     geometry = {"grid": dimensions(grid), "block": dimensions(block), "shared_memory": shared_memory}
-    return {**details, **geometry, "arguments": dict(arguments(described, launch.locate))}
+    return {**details, **geometry, **described.attributes, "arguments": dict(arguments(described, launch.locate))}

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.model.kernel import Kernel
 from interpose.model.origin import UNKNOWN_ORIGIN, Origin
-from interpose.model.record import ArgumentBlock, Geometry
+from interpose.model.record import ArgumentBlock, Attributes, Geometry
 from interpose.model.slots import Slot, decode_tiling, tiling_slot
 
 if TYPE_CHECKING:
     from interpose.datatypes.layouts import Layout
+
+_RING_MARK = b"\xa5" * 4  # the high half of every index
 
 
 class Conventions(NamedTuple):
@@ -24,12 +26,20 @@ class Conventions(NamedTuple):
     tiling_names: tuple[str, ...] = ()
     #: Whether a launch usually has only a number of blocks.
     counts_blocks: bool = False
+    #: The attributes that every launch through this call has.
+    attributes: Attributes = ()
 
 
 class Tiling(NamedTuple):
     offset: int | None  # of the parameter that holds it or leads to it
     data: bytes
     layout: Layout | None = None
+    trailer: bytes = b""  # what follows the data: the ring index, which differs on every launch, and padding
+
+    @property
+    def as_passed(self) -> bytes:
+        """A kernel may copy its whole struct, although the data is shorter."""
+        return self.data + self.trailer
 
     @property
     def values(self) -> dict[str, Any] | tuple[int, ...]:
@@ -52,6 +62,11 @@ class LaunchDescription(NamedTuple):
     captured: bool = False
     tiling: Tiling | None = None
     origin: Origin = UNKNOWN_ORIGIN
+    recorded: Attributes = ()  # with the ring index
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        return attributes_of(self.conventions, self.recorded)
 
     @property
     def declared(self) -> list[Slot]:
@@ -68,4 +83,18 @@ class LaunchDescription(NamedTuple):
             return self
         data = self.raw(slot) if slot.is_pointer is False else self.arguments.data_behind(slot.offset)
         data = from_device if data is None else data
-        return self if data is None else self._replace(tiling=Tiling(slot.offset, data, layout or slot.layout))
+        if data is None:
+            return self
+        end = tiling_length(data, dict(self.recorded).get("ring_index"))
+        return self._replace(tiling=Tiling(slot.offset, data[:end], layout or slot.layout, data[end:]))
+
+
+def attributes_of(conventions: Conventions, recorded: Attributes) -> dict[str, int]:
+    """Those that do not have their default value."""
+    return {name: value for name, value in conventions.attributes + recorded if name != "ring_index"}
+
+
+def tiling_length(data: bytes, ring_index: int | None) -> int:
+    """aclnn puts the index right after the tiling data, whatever its length. Stale bytes may follow."""
+    found = -1 if ring_index is None else data.find(ring_index.to_bytes(4, "little") + _RING_MARK)
+    return len(data) if found < 0 else found

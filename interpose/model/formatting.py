@@ -32,6 +32,7 @@ def heading(launch: LaunchDescription) -> str:
     words.append(f"blocks={grid[0]}" if is_flat else f"grid={dimensions(grid)} block={dimensions(block)}")
     if shared_memory:
         words.append(f"shared={shared_memory}")
+    words += [f"{name}={value}" for name, value in launch.attributes.items()]
     if launch.stream:
         words.append(f"stream={launch.stream:#x}")
     return " ".join(words)

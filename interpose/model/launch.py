@@ -201,6 +201,11 @@ class Launch(StreamEvent):
 
     @property
     @abstractmethod
+    def attributes(self) -> Mapping[str, int]:
+        """The launch attributes that do not have their default value, such as "cooperative" or "block_offset"."""
+
+    @property
+    @abstractmethod
     def captured(self) -> bool:
         """Whether the launch goes into a graph instead of running."""
 

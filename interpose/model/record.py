@@ -22,8 +22,12 @@ NAME_INLINE = 32
 SKIPPED = 64
 PLACEHOLDERS = 128
 ABOUT_ARGUMENTS = HAS_TILING | ARGUMENTS_UNKNOWN | PLACEHOLDERS
+_ATTRIBUTES = "schedule_mode ub_size engine block_offset cooperative cluster_x cluster_y cluster_z ring_index"
+ATTRIBUTE_NAMES = dict(enumerate(_ATTRIBUTES.split(), 1))
+_ATTRIBUTE_IDS = {name: number for number, name in ATTRIBUTE_NAMES.items()}
 
 Dimensions = tuple[int, int, int]
+Attributes = tuple[tuple[str, int], ...]
 
 
 class Geometry(NamedTuple):
@@ -89,6 +93,7 @@ class LaunchRecord(NamedTuple):
     argument_size: int
     device_address: int | None
     arguments: ArgumentBlock
+    attributes: Attributes = ()
 
     @property
     def geometry(self) -> Geometry:
@@ -107,12 +112,13 @@ def in_blocks(work_items: Dimensions, block: Dimensions) -> Dimensions:
 def shape(data: bytes) -> tuple[object, ...]:
     """All of a record that decides where its parameters lie: flags, call, size and patches."""
     fields = _SHAPE.unpack_from(data)
-    return fields, data[len(data) - 8 * fields[-1] :]
+    patches_at = LAUNCH.size + min(fields[-2] + -fields[-2] % 8, ARGUMENT_LIMIT)
+    return fields, data[patches_at : patches_at + 8 * fields[-1]]
 
 
 def decode(data: bytes, offset: int = 0) -> LaunchRecord:
     fields = LAUNCH.unpack_from(data, offset)
-    _, _, flags, call, device, time, stream, status, task, index, kernel, shared_memory = fields[:12]
+    words, _, flags, call, device, time, stream, status, task, index, kernel, shared_memory = fields[:12]
     argument_size, patch_count, task_stream = fields[18:]
     position = offset + LAUNCH.size
     device_address = None
@@ -124,9 +130,17 @@ def decode(data: bytes, offset: int = 0) -> LaunchRecord:
     patches = tuple(struct.iter_unpack("<II", data[patches_at : patches_at + 8 * patch_count])) if patch_count else ()
     arguments = ArgumentBlock(data[position : position + kept], patches, flags & ABOUT_ARGUMENTS)
     identity = (flags, call, device, time, stream, status, task, task_stream, index, kernel)
+    rest = data[patches_at + 8 * patch_count : offset + 8 * words]
+    attributes = _attributes(rest) if rest else ()
     return LaunchRecord(
-        *identity, shared_memory, fields[12:15], fields[15:18], argument_size, device_address, arguments
+        *identity, shared_memory, fields[12:15], fields[15:18], argument_size, device_address, arguments, attributes
     )
+
+
+def _attributes(data: bytes) -> Attributes:
+    """A later release may record more."""
+    pairs = struct.iter_unpack("<II", data)
+    return tuple((ATTRIBUTE_NAMES[number], value) for number, value in pairs if number in ATTRIBUTE_NAMES)
 
 
 def encode(launch: LaunchRecord, kind: int) -> bytes:
@@ -135,6 +149,7 @@ def encode(launch: LaunchRecord, kind: int) -> bytes:
     kept, patches = data[:ARGUMENT_LIMIT], patches[:PATCH_LIMIT]
     payload = b"" if launch.device_address is None else struct.pack("<Q", launch.device_address)
     payload += kept + bytes(-len(kept) % 8) + b"".join(struct.pack("<II", *patch) for patch in patches)
+    payload += b"".join(struct.pack("<II", _ATTRIBUTE_IDS[name], value) for name, value in launch.attributes)
     flags = launch.flags & ~ABOUT_ARGUMENTS | argument_flags
     head = ((LAUNCH.size + len(payload)) // 8, kind, flags, *launch[1:7])
     geometry = (launch.shared_memory, *launch.grid_as_given, *launch.block)

@@ -22,7 +22,7 @@ from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count, counted, printable
 
 _COPIED = ("index", "pid", "rank", "runtime", "call", "kernel", "code_hash", "target", "device", "stream", "captured")
-_GEOMETRY = ("grid", "block", "shared_memory", "tiling_key")
+_GEOMETRY = ("grid", "block", "shared_memory", "attributes", "tiling_key")
 _MOST_BUFFERS = 256
 _MOST_FRAMES = 8
 

@@ -109,7 +109,8 @@ class StoredLaunch:
         block = ArgumentBlock(b"") if logged.flags & record.NAME_INLINE else logged.arguments
         slots = kernel.slots(block, conventions) if block.data else ()
         place = (logged.launch_index, logged.device, logged.stream, self.captured)
-        launch = LaunchDescription(kernel.runtime, call, conventions, kernel, logged.geometry, block, slots, *place)
+        what = (conventions, kernel, logged.geometry, block, slots)
+        launch = LaunchDescription(kernel.runtime, call, *what, *place, recorded=logged.attributes)
         return launch.with_tiling(kernel.tiling_layout, device_tiling)
 
     def locate(self, address: int) -> Allocation | None:
@@ -178,6 +179,7 @@ class StoredLaunch:
             "grid": list(launch.geometry.grid),
             "block": list(launch.geometry.block),
             "shared_memory": launch.geometry.shared_memory,
+            "attributes": launch.attributes,
             "args": [argument(slot) for slot in slots if not slot.hidden],
             "hidden": [argument(slot) for slot in slots if slot.hidden],
             "tiling_key": None if kernel.tiling_key is None else f"{kernel.tiling_key:#x}",

@@ -79,10 +79,6 @@ class Runtime:
         """The number with which the runtime takes the kernel's code, if it needs one."""
         return None
 
-    def unrecorded(self, launch: LaunchDescription) -> list[str]:
-        """What a dump of this launch cannot hold."""
-        return []
-
     def changing_variables(self, kernel: Kernel) -> list[str]:
         """The device variables that the kernel may use, and that may no longer hold their first values."""
         return []

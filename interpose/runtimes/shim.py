@@ -66,7 +66,8 @@ _LAUNCH = _struct(
         _struct(*_words("grid_reference block_reference")),
         _struct(("launches", c_uint64), ("launch_count", c_uint32)),
         _struct(("attributes", c_uint64), ("other_attribute_count", c_uint32)),
-        *_words("config names node_params"),
+        _struct(("config", c_uint64), ("option_count", c_uint32)),
+        *_words("names node_params"),
     ),
 )
 
@@ -149,7 +150,7 @@ class Upcall(ctypes.Structure):
         *_fields(c_int32, "device status"),
         ("binary", POINTER(NativeBinary)),
         ("source", POINTER(NativeSource)),
-        *_words("plan arguments ordinal size_words dfx_words dfx_word_count dfx_index"),
+        *_words("plan arguments ordinal size_words dfx_words dfx_word_count"),
         *_fields(c_uint32, "skip edited"),
         ("allocation", AllocationRecord),
     )

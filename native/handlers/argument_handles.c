@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SLOT = 8, ATTRIBUTE_BLOCK_COUNT = 0 };
+enum { SLOT = 8 };
 
 struct item {
     const void *handle;
@@ -20,14 +20,6 @@ struct contents {
     // An older LaunchArgs handle is built in the application's own buffer.
     const char *buffer;
     uint32_t buffer_size, slots_used;
-};
-
-// rtLaunchConfig_t
-struct launch_attributes {
-    const struct {
-        uint32_t id, value[2];
-    } *attributes;
-    uint32_t count;
 };
 
 static struct map handles;
@@ -159,17 +151,6 @@ word on_arguments_build(struct thread *thread, struct call *call) {
                                          .data_offset = (const char *)*call->out - contents->buffer});
     contents->slots_used += SLOT;
     return result;
-}
-
-word on_attributed_launch(struct thread *thread, struct call *call) {
-    const struct launch_attributes *list = call->attributes;
-    for (uint32_t i = 0; list && list->attributes && i < list->count; i++) {
-        if (list->attributes[i].id == ATTRIBUTE_BLOCK_COUNT)
-            call->grid.x = list->attributes[i].value[0];
-        else
-            call->other_attribute_count++;
-    }
-    return on_launch(thread, call);
 }
 
 static void list_patches(struct thread *thread, const struct contents *contents, uint32_t parameters_start,

@@ -1,7 +1,9 @@
 // Finds a launch's argument bytes, for each way in which they can come.
 #include "handlers/graphs.h"
 #include "handlers/launch.h"
+#include "loader/routes.h"
 #include "record/allocations.h"
+#include "record/files.h"
 #include "record/log.h"
 
 #include <string.h>
@@ -16,7 +18,16 @@ struct args_ex {
     uint8_t has_tiling, on_device;
 };
 
-enum { EXTRA_BUFFER = 1, EXTRA_SIZE = 2 };
+// The same up to version 1.10 of ACL's interface.
+struct old_args_ex {
+    const void *data;
+    const uint16_t (*host_inputs)[2];
+    uint32_t size;
+    uint16_t tiling[2], host_input_count;
+    uint8_t has_tiling, on_device;
+};
+
+enum { EXTRA_BUFFER = 1, EXTRA_SIZE = 2, LAST_16_BIT_MINOR_VERSION = 10 };
 
 static const struct arguments unknown;
 
@@ -87,9 +98,45 @@ static struct arguments from_host(struct thread *thread, const struct call *call
     return (struct arguments){call->args, call->size, count ? LAUNCH_PLACEHOLDERS : 0, call->placeholders, count, 0};
 }
 
+__attribute__((noinline)) static enum cann_structs ask_for_cann_structs(void) {
+    if (runtime_function("rtsFuncGetByName")) // the rts calls came after the change
+        return STRUCTS_CURRENT;
+    __auto_type get_version = RUNTIME_FUNCTION(aclrtGetVersion);
+    int32_t major, minor, patch;
+    if (!get_version || get_version((word)&major, (word)&minor, (word)&patch, 0, 0, 0) != 0)
+        return STRUCTS_UNKNOWN;
+    return major == 1 && minor <= LAST_16_BIT_MINOR_VERSION ? STRUCTS_16_BIT : STRUCTS_CURRENT;
+}
+
+enum cann_structs cann_structs(void) {
+    static _Atomic enum cann_structs known;
+    return known ? known : (known = ask_for_cann_structs());
+}
+
+__attribute__((noinline)) static struct arguments from_old_ex(struct thread *thread, const struct old_args_ex *ex) {
+    if (cann_structs() == STRUCTS_UNKNOWN) {
+        SAY_ONCE("this CANN is older than 8.5, and without libascendcl.so it does not tell which form of rtArgsEx_t it "
+                 "takes, so those arguments are not recorded; link the program to libascendcl.so");
+        return unknown;
+    }
+    if (ex->on_device)
+        return arguments_on_device(thread, ex->data, ex->size);
+    uint32_t inputs = ex->host_inputs ? ex->host_input_count : 0, count = 0;
+    if (!bytes_extend(&thread->patches, (inputs + 1) * sizeof(struct patch)))
+        return unknown;
+    struct patch *patches = (struct patch *)thread->patches.data;
+    if (ex->has_tiling)
+        patches[count++] = (struct patch){ex->tiling[0], ex->tiling[1]};
+    for (uint32_t i = 0; i < inputs; i++)
+        patches[count++] = (struct patch){ex->host_inputs[i][0], ex->host_inputs[i][1]};
+    return (struct arguments){ex->data, ex->size, ex->has_tiling ? LAUNCH_HAS_TILING : 0, patches, count, 0};
+}
+
 static struct arguments from_ex(struct thread *thread, const struct args_ex *ex) {
     if (!ex)
         return unknown;
+    if (cann_structs() != STRUCTS_CURRENT)
+        return from_old_ex(thread, (const struct old_args_ex *)ex);
     if (ex->on_device)
         return arguments_on_device(thread, ex->data, ex->size);
     uint32_t count = ex->host_inputs ? ex->host_input_count : 0;

@@ -21,8 +21,7 @@ static void fill_upcall(struct thread *thread, struct call *call, struct upcall 
                               .device = thread->device[call->entry->runtime],
                               .size_words = thread->size_words,
                               .dfx_words = thread->dfx_words,
-                              .dfx_word_count = thread->dfx_word_count,
-                              .dfx_index = thread->dfx_index};
+                              .dfx_word_count = thread->dfx_word_count};
 }
 
 // CANN launches leave out the dimensions that they do not have.
@@ -40,7 +39,10 @@ static struct launch_record *write_record(struct thread *thread, const struct ca
     size_t address_size = arguments->flags & LAUNCH_ARGUMENTS_DEVICE ? 8 : 0;
     size_t kept = !arguments->data ? 0 : arguments->size < LOG_ARGUMENT_LIMIT ? arguments->size : LOG_ARGUMENT_LIMIT;
     size_t patch_count = arguments->patch_count < LOG_PATCH_LIMIT ? arguments->patch_count : LOG_PATCH_LIMIT;
-    size_t size = sizeof(struct launch_record) + address_size + log_padded(kept) + patch_count * sizeof(struct patch);
+    struct attribute attributes[ATTRIBUTE_RING_INDEX];
+    size_t attribute_count = call->launch_options || thread->dfx_words ? list_attributes(thread, call, attributes) : 0;
+    size_t size = sizeof(struct launch_record) + address_size + log_padded(kept) + patch_count * sizeof(struct patch) +
+                  attribute_count * sizeof *attributes;
     struct launch_record *record = log_reserve(thread, size);
     if (!record)
         return NULL;
@@ -72,6 +74,8 @@ static struct launch_record *write_record(struct thread *thread, const struct ca
     }
     if (patch_count)
         memcpy(payload + log_padded(kept) / 8, arguments->patches, patch_count * sizeof(struct patch));
+    if (attribute_count)
+        memcpy(payload + log_padded(kept) / 8 + patch_count, attributes, attribute_count * sizeof *attributes);
     return record;
 }
 

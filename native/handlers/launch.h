@@ -47,3 +47,9 @@ struct arguments find_arguments(struct thread *thread, const struct call *call, 
 struct arguments arguments_of_handle(struct thread *thread, const struct call *call, const struct plan *plan);
 struct arguments arguments_on_device(struct thread *thread, const void *address, size_t size);
 void drop_staged_launch(struct thread *thread);
+size_t list_attributes(const struct thread *thread, const struct call *call,
+                       struct attribute list[ATTRIBUTE_RING_INDEX]);
+
+// rtArgsEx_t once had 16-bit offsets, and rtTaskCfgInfo_t was shorter. The calls that take them kept their names.
+enum cann_structs { STRUCTS_CURRENT = 1, STRUCTS_16_BIT, STRUCTS_UNKNOWN };
+enum cann_structs cann_structs(void);

@@ -12,6 +12,8 @@ struct launch_config {
     struct dim3 grid, block;
     uint32_t shared_memory;
     void *stream;
+    const void *attributes;
+    uint32_t attribute_count;
 };
 
 // hipLaunchParams
@@ -77,6 +79,8 @@ word on_configured_launch(struct thread *thread, struct call *call) {
         return forward(thread, call);
     COPY_GEOMETRY(call, config);
     call->stream = config->stream;
+    call->option_count = config->attribute_count;
+    call->launch_options = config->attribute_count ? config->attributes : NULL;
     return on_launch(thread, call);
 }
 

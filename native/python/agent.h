@@ -28,7 +28,7 @@ struct upcall {
     const void *arguments; // all of them, where the record has only the start
     uint64_t ordinal;      // how many launches of the kernel came before
     const uint64_t *size_words, *dfx_words;
-    uint64_t dfx_word_count, dfx_index;
+    uint64_t dfx_word_count;
     uint32_t skip, edited; // set by Python
 
     // Allocations

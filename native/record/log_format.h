@@ -64,7 +64,24 @@ struct patch {
     uint32_t address_offset, data_offset;
 };
 
-// The payload follows: [device address], argument bytes padded to 8, patches.
+enum attribute_id {
+    ATTRIBUTE_SCHEDULE_MODE = 1, // CANN
+    ATTRIBUTE_UB_SIZE,
+    ATTRIBUTE_ENGINE,
+    ATTRIBUTE_BLOCK_OFFSET,
+    ATTRIBUTE_COOPERATIVE, // HIP
+    ATTRIBUTE_CLUSTER_X,
+    ATTRIBUTE_CLUSTER_Y,
+    ATTRIBUTE_CLUSTER_Z,
+    ATTRIBUTE_RING_INDEX, // CANN: the low half of the index of the thread's latest entry in the DFX ring
+};
+
+// An attribute that has its default value is left out.
+struct attribute {
+    uint32_t id, value;
+};
+
+// The payload follows: [device address], argument bytes padded to 8, patches, and attributes up to the record's end.
 struct launch_record {
     struct record head;
     uint64_t index;

@@ -1,8 +1,12 @@
 """CANN's structs and constants, as they stand from 8.5 on."""
 
 import ctypes
+from collections.abc import Mapping
 
 LOAD_OPTION_MAGIC = 2
+LAUNCH_OPTIONS = {"schedule_mode": 1, "ub_size": 2, "engine": 3, "block_offset": 4}
+#: A runtime that has this function has the structs below. An older one may not.
+MARK_OF_CURRENT_STRUCTS = "rtsFuncGetByName"
 
 
 class DevBinary(ctypes.Structure):
@@ -28,9 +32,23 @@ class ArgsEx(ctypes.Structure):
     )
 
 
-class LoadOption(ctypes.Structure):
+class TaskConfig(ctypes.Structure):
+    _fields_ = (
+        *((name, ctypes.c_uint8) for name in ("qos", "part", "schedule_mode", "crosses_dies")),
+        ("block_offset", ctypes.c_uint32),
+        ("switches", ctypes.c_uint8 * 4),
+        ("ub_size", ctypes.c_uint32),
+    )
+
+
+class _Option(ctypes.Structure):
     _fields_ = (("id", ctypes.c_uint32), ("value", ctypes.c_uint32 * 4))
 
 
-class LoadOptions(ctypes.Structure):
-    _fields_ = (("options", ctypes.POINTER(LoadOption)), ("count", ctypes.c_size_t))
+class _Options(ctypes.Structure):
+    _fields_ = (("options", ctypes.POINTER(_Option)), ("count", ctypes.c_size_t))
+
+
+def option_list(values: Mapping[int, int]) -> ctypes.Structure:
+    """The options of a load and the attributes of a launch have this one form."""
+    return _Options((_Option * len(values))(*((number, (value,)) for number, value in values.items())), len(values))

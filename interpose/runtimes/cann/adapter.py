@@ -136,7 +136,7 @@ class CannAdapter(Adapter):
         from interpose.runtimes.cann.tensors import ExceptionInfo
 
         ring = words_at(upcall.dfx_words, upcall.dfx_word_count)
-        return [ExceptionInfo(code, _size_words(upcall), ring, upcall.dfx_index)]
+        return [ExceptionInfo(code, _size_words(upcall), ring)]
 
 
 def _size_words(upcall: Upcall) -> list[int]:

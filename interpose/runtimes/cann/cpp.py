@@ -8,7 +8,7 @@ from interpose.model.manifest import Manifest
 from interpose.model.record import HAS_TILING
 from interpose.model.slots import WORD
 from interpose.runtimes.cann.registering import key_for, magic_for
-from interpose.runtimes.cann.replayer import SIMT_LAUNCH, launch_call, padding
+from interpose.runtimes.cann.replayer import SIMT_LAUNCH, launch_call, launch_options, padding, task_config
 from interpose.runtimes.runtime import CppParts
 from interpose.templates import c_string, template
 
@@ -47,17 +47,27 @@ def _device(manifest: Manifest, image: Image) -> str:
 
 def _launch(manifest: Manifest, image: Image) -> str:
     key, kernel = key_for(image, manifest.launch.kernel.tiling_key), image.kernel(manifest.launch.kernel.symbol)
-    call = launch_call(manifest.launch.call, key)
+    call = launch_call(manifest.launch, key)
     ordinary = "launch_by_name.cpp.in" if key is None else "launch_by_key.cpp.in"
     return template(__file__, "launch_simt.cpp.in" if call == SIMT_LAUNCH else ordinary).substitute(
         call=call,
         key=key,
+        task_config=_task_config(manifest),
+        options=", ".join(f"{{{number}, {{{value}}}}}" for number, value in launch_options(manifest.launch).items()),
         symbol=c_string(kernel.symbol if kernel else manifest.launch.kernel.symbol),
         blocks=manifest.launch.geometry.grid[0],
         grid=", ".join(map(str, manifest.launch.geometry.grid)),
         block=", ".join(map(str, manifest.launch.geometry.block)),
         shared_memory=manifest.launch.geometry.shared_memory,
     )
+
+
+def _task_config(manifest: Manifest) -> str:
+    """Statements that declare `config`."""
+    if not (fields := task_config(manifest.launch)):
+        return "    rtTaskCfgInfo_t *config = nullptr;"
+    assignments = "".join(f"\n    config->{name} = {value};" for name, value in fields.items())
+    return f"    rtTaskCfgInfo_t attributes = {{}}, *config = &attributes;{assignments}"
 
 
 def _size_words(manifest: Manifest) -> list[int]:

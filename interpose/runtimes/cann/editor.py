@@ -9,7 +9,7 @@ from interpose.errors import Refused
 from interpose.model.record import HAS_TILING, PATCH_LIMIT, ArgumentBlock, Geometry
 from interpose.model.slots import WORD, Slot
 from interpose.runtimes.cann import expansion
-from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
+from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, MARK_OF_CURRENT_STRUCTS, ArgsEx, DevBinary, option_list
 from interpose.runtimes.cann.adapter import CannAdapter
 from interpose.runtimes.cann.registering import magic_for
 from interpose.runtimes.device import CallFailed
@@ -98,7 +98,7 @@ class CannEditor(Editor):
                 name = "rtRegisterAllKernel" if naming == BY_KEY else "rtDevBinaryRegister"
                 handle = device.result(name, DevBinary(magic, 0, data, len(data)), ...)
             else:
-                options = LoadOptions(ctypes.pointer(LoadOption(LOAD_OPTION_MAGIC, (magic,))), 1)
+                options = option_list({LOAD_OPTION_MAGIC: magic})
                 handle = device.result("rtsBinaryLoadFromData", data, len(data), options, ...)
             device.binaries[image.code_hash, naming] = handle
         handle = device.binaries[image.code_hash, naming]
@@ -174,6 +174,8 @@ class CannEditor(Editor):
         if self.entry.variety == Passing.HANDLE and self.context.code is None:
             raise Refused("the kernel could not be read, so the layout of its argument handle is not known")
         if self.entry.name == "rtLaunchKernelExByFuncHandle" and self.call.other_attribute_count:
-            raise Refused("a changed launch would lose the attributes that this rtLaunchKernelExByFuncHandle has")
+            raise Refused("a changed launch would lose the group attribute of this rtLaunchKernelExByFuncHandle")
+        if self.entry.variety in (Passing.EX, Passing.BUILT) and not self.adapter.here.has(MARK_OF_CURRENT_STRUCTS):
+            raise Refused(f"this CANN is older than 8.5, so its {self.entry.name} can be recorded, but not changed")
         if self.entry.name in _WITHOUT_HANDLE and not self.adapter.here.has(_WITHOUT_HANDLE[self.entry.name]):
             raise Refused(f"this runtime has no {_WITHOUT_HANDLE[self.entry.name]} to send a changed launch through")

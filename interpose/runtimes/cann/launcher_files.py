@@ -43,7 +43,7 @@ class Input(NamedTuple):
 def side_files(dump: SavedLaunch) -> Iterator[SideFile]:
     manifest = dump.manifest
     if manifest.launch.tiling:
-        yield SideFile.of(TILING, manifest.launch.tiling.data)
+        yield SideFile.of(TILING, manifest.launch.tiling.as_passed)
     if manifest.has_inputs and (image := manifest.launch.kernel.image):
         inputs, manifest.launcher_warnings = inputs_of(dump, image)
         yield from (SideFile(entry.file, entry.size, entry.read) for entry in inputs if entry.size)
@@ -73,6 +73,8 @@ def inputs_of(dump: SavedLaunch, image: Image | None) -> tuple[list[Input], list
     kernel = image.kernel(manifest.launch.kernel.symbol) if image else None
     if manifest.magic not in MAGICS.values() and (manifest.magic or not (kernel and kernel.kernel_type)):
         warnings.append("the binary's magic is unknown, so it is guessed")
+    if manifest.launch.attributes:
+        warnings.append(f"the launcher cannot give launch attributes ({', '.join(manifest.launch.attributes)})")
     if "SIMT" in manifest.launch.call:
         warnings.append("the launcher cannot give a SIMT grid")
     if (
@@ -128,7 +130,7 @@ def kernel_config(manifest: Manifest, inputs: list[Input], image: Image | None) 
         "old_mode": "0" if _through_acl(manifest) else "1",
     }
     if manifest.launch.tiling:
-        config["tiling_data_path"] = f"{TILING};{len(manifest.launch.tiling.data)}"
+        config["tiling_data_path"] = f"{TILING};{len(manifest.launch.tiling.as_passed)}"
     if key_for(image, manifest.launch.kernel.tiling_key) is not None:
         config["tiling_key"] = str(manifest.launch.kernel.tiling_key)
     return json.dumps(config).encode()

@@ -41,9 +41,9 @@ def export_msprof(dump: SavedLaunch) -> Export:
             if role == "input":
                 parameters[-1]["data_path"] = f"./{entry.file}"
                 export.files[entry.file] = _chunks(entry)
-    if manifest.launch.tiling and manifest.launch.tiling.data:
-        export.files["tiling.bin"] = [manifest.launch.tiling.data]
-        tiling = {"tiling_data_size": len(manifest.launch.tiling.data), "tiling_data_path": "./tiling.bin"}
+    if manifest.launch.tiling and manifest.launch.tiling.as_passed:
+        export.files["tiling.bin"] = [manifest.launch.tiling.as_passed]
+        tiling = {"tiling_data_size": len(manifest.launch.tiling.as_passed), "tiling_data_path": "./tiling.bin"}
         parameters.append({"param_type": "tiling", **tiling})
     magic = magic_for(image, manifest.launch.kernel.symbol, manifest.magic)
     case = {

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-import ctypes
 import struct
 from typing import TYPE_CHECKING
 
 from interpose.errors import InputError
 from interpose.model.record import HAS_TILING, ArgumentBlock, Geometry
-from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, ArgsEx, DevBinary, LoadOption, LoadOptions
+from interpose.runtimes.cann.abi import (
+    LAUNCH_OPTIONS,
+    LOAD_OPTION_MAGIC,
+    MARK_OF_CURRENT_STRUCTS,
+    ArgsEx,
+    DevBinary,
+    TaskConfig,
+    option_list,
+)
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.runtimes.device import Caller, as_word
@@ -16,19 +23,29 @@ from interpose.runtimes.replayer import Replayer
 
 if TYPE_CHECKING:
     from interpose.binaries import Image
+    from interpose.model.description import LaunchDescription
     from interpose.model.manifest import Manifest
 
 SIMT_LAUNCH = "rtLaunchSIMTKernelWithHostArgs"
 _BLOCK = 32
 
 
-def launch_call(recorded: str, key: int | None) -> str:
+def launch_call(launch: LaunchDescription, key: int | None) -> str:
     """The rt function that does what the application's call did."""
-    if "SIMT" in recorded:
+    if "SIMT" in launch.call:
         return SIMT_LAUNCH
-    if recorded.startswith("rtVectorCore"):
+    if "engine" in launch.attributes:
         return "rtVectorCoreKernelLaunch" if key is None else "rtVectorCoreKernelLaunchWithHandle"
     return "rtKernelLaunchWithFlagV2" if key is None else "rtKernelLaunchWithHandleV2"
+
+
+def task_config(launch: LaunchDescription) -> dict[str, int]:
+    """The attributes that go into an rtTaskCfgInfo_t. The engine decides the call instead."""
+    return {name: value for name, value in launch.attributes.items() if hasattr(TaskConfig, name)}
+
+
+def launch_options(launch: LaunchDescription) -> dict[int, int]:
+    return {LAUNCH_OPTIONS[name]: value for name, value in launch.attributes.items() if name in LAUNCH_OPTIONS}
 
 
 def padding(manifest: Manifest) -> int:
@@ -43,6 +60,8 @@ class CannReplayer(Replayer):
         super().__init__(manifest)
         self.device = CannDevice(call, 0)
         self._select_device()
+        if not call.has(MARK_OF_CURRENT_STRUCTS):
+            raise InputError("this CANN is too old to replay a launch: use 8.5 or later")
         self.stream = self.device.result("rtStreamCreate", ..., 0)
 
     def allocate(self, size: int) -> int:
@@ -57,11 +76,11 @@ class CannReplayer(Replayer):
         self._image = image
         binary = DevBinary(magic_for(image, symbol, self.manifest.magic), 0, image.data, len(image.data))
         self._key = key_for(image, self.launch.kernel.tiling_key)
-        self._call = launch_call(self.launch.call, self._key)
+        self._call = launch_call(self.launch, self._key)
         kernel = image.kernel(symbol)
         self._symbol = (kernel.symbol if kernel else symbol).encode()
         if self._call == SIMT_LAUNCH:
-            options = LoadOptions(ctypes.pointer(LoadOption(LOAD_OPTION_MAGIC, (binary.magic,))), 1)
+            options = option_list({LOAD_OPTION_MAGIC: binary.magic})
             handle = self.device.result("rtsBinaryLoadFromData", image.data, len(image.data), options, ...)
             self._kernel = self.device.result("rtsFuncGetByName", handle, self._symbol, ...)
         elif self._key is not None:
@@ -87,12 +106,14 @@ class CannReplayer(Replayer):
         if patches:
             args.host_inputs, args.host_input_count = as_word(host_inputs), len(patches)
         rest = (grid[0], args, None, self.stream)
+        config = TaskConfig(**fields) if (fields := task_config(self.launch)) else None
         if self._call == SIMT_LAUNCH:
             # A dim3 is passed by value, in two registers.
             geometry = [word for x, y, z in (grid, block) for word in (x | y << 32, z)]
             inline = (args.args, args.size, args.host_inputs, args.host_input_count)
-            self.device.check(self._call, self._kernel, *geometry, shared_memory, self.stream, None, *inline)
+            options = option_list(values) if (values := launch_options(self.launch)) else None
+            self.device.check(self._call, self._kernel, *geometry, shared_memory, self.stream, options, *inline)
         elif self._key is not None:
-            self.device.check(self._call, self._kernel, self._key, *rest, None)
+            self.device.check(self._call, self._kernel, self._key, *rest, config)
         else:
-            self.device.check(self._call, self._kernel, *rest, 0, None)
+            self.device.check(self._call, self._kernel, *rest, 0, config)

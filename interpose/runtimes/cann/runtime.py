@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 # Generated stubs align each parameter to 4 bytes, and an argument handle gives each a word of its own.
 _PACKED = Conventions(4, tiling_names=("tiling", "tilingdata", "tilinggm", "gmtiling", "tilingptr"), counts_blocks=True)
 _IN_HANDLE = _PACKED._replace(alignment=8)
+_ON_VECTOR_CORES = _PACKED._replace(attributes=(("engine", 1),))
 _OTHER_AI_CPU_CALLS = ("rtKernelLaunchEx", "rtKernelLaunchFwk", "rtFusionLaunch")
 
 
@@ -46,6 +47,8 @@ class CannRuntime(Runtime):
     launcher_file = "kernel_config.bin"
 
     def conventions(self, call: str) -> Conventions:
+        if call.startswith("rtVectorCore"):
+            return _ON_VECTOR_CORES
         return _IN_HANDLE if call.endswith("LaunchKernelWithConfig") else _PACKED
 
     def adapter(self, shim: Shim, timeout: float) -> Adapter:
@@ -91,10 +94,6 @@ class CannRuntime(Runtime):
         if kernel.code and kernel.code.kernel_type:  # which is what the runtime goes by when it is given no magic
             return magic_for(kernel.image, kernel.symbol, None)
         return kernel.image.magic if kernel.image else None
-
-    def unrecorded(self, launch: LaunchDescription) -> list[str]:
-        sentence = "the block offset that a vector-core launch may have: a replay starts at block 0"
-        return [sentence] * launch.call.startswith("rtVectorCore")
 
     def check_replayable(self, launch: LaunchDescription) -> None:
         if "cpu" in launch.call.lower() or launch.call in _OTHER_AI_CPU_CALLS:

@@ -1,6 +1,5 @@
 """The exact buffer sizes that frameworks hand to CANN for its exception dumps, by 8-byte argument slot."""
 
-import re
 import struct
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -17,7 +16,6 @@ _LOW_HALF = (1 << 32) - 1
 _SIZED_ROLES = {0: "tensor", 3: "tiling", 4: "workspace"}
 _LIST_ROLES = {1: "array", 2: "list"}
 _TENSOR_KINDS = ("tensor", "input", "output", "shape")
-_RING_MAGIC = b"\xa5" * 4
 
 
 class SlotSize(NamedTuple):
@@ -94,17 +92,6 @@ def _shapes(ring: Iterator[int], most: int) -> Iterator[tuple[int, ...]]:
         if len(shape) < rank:
             return
         yield shape
-
-
-def ring_index(tiling_bytes: bytes, recorded_size: int, is_tik: bool) -> int | None:
-    """The index of the launch's ring entry, which the caller leaves in the tiling data; None if it left none."""
-    tiling = tiling_bytes[:recorded_size]
-    if is_tik:  # anywhere in the data; the index's own top byte may be 0xA5 too
-        found = re.search(b"...." + _RING_MAGIC + b"(?!\xa5)", tiling, re.DOTALL)
-        return int.from_bytes(found[0], "little") if found else None
-    if len(tiling) < max(recorded_size, WORD) or not tiling.endswith(_RING_MAGIC):
-        return None
-    return int.from_bytes(tiling[-WORD:], "little")
 
 
 def tensor_list(data: bytes) -> list[ListMember]:

@@ -21,7 +21,6 @@ class ExceptionInfo:
     code: KernelCode | None
     size_words: list[int]
     ring_entry: list[int]  # the thread's latest, which may be an earlier launch's
-    ring_index: int
 
     def __call__(self, tensors: Tensors, pointer: PointerArgument, tensor: Tensor) -> Tensor | None:
         source, known = self._known(tensors, pointer.slot.offset // WORD)
@@ -66,13 +65,9 @@ class ExceptionInfo:
     def _sizes(self, tensors: Tensors) -> tuple[str, Mapping[int, SlotSize]]:
         if self.size_words:
             return "size_words", sizes.from_size_words(self.size_words)
-        code = self.code
-        parameters = code.parameters or () if code else ()
-        record = next((parameter for parameter in parameters if parameter.kind == "tiling"), None)
-        if code is None or record is None:
+        parameters = (self.code and self.code.parameters) or ()
+        if not any(parameter.kind == "tiling" for parameter in parameters):
             return "dfx", sizes.from_dfx_ring(parameters, ())
-        if self.ring_entry and record.buffer_size:
-            data = tensors.tiling.data if tensors.tiling else b""  # it says which entry is ours
-            if sizes.ring_index(data, record.buffer_size, code.is_tik) == self.ring_index:
-                return "dfx_ring", sizes.from_dfx_ring(parameters, self.ring_entry)
+        if self.ring_entry and tensors.tiling and tensors.tiling.trailer:  # its index is there, so the entry is ours
+            return "dfx_ring", sizes.from_dfx_ring(parameters, self.ring_entry)
         return "dfx", {}

@@ -6,6 +6,7 @@ import ctypes
 from typing import TYPE_CHECKING
 
 from interpose.runtimes.device import Caller, as_word
+from interpose.runtimes.hip.attributes import cluster, launch_config
 from interpose.runtimes.hip.device import HipDevice
 from interpose.runtimes.hip.hsa import FaultWatcher
 from interpose.runtimes.replayer import Replayer
@@ -52,10 +53,13 @@ class HipReplayer(Replayer):
             (ctypes.c_uint64 * 5)(_BUFFER_POINTER, as_word(data), _BUFFER_SIZE, as_word(size), _END) if data else None
         )
         rest = (*geometry.block, geometry.shared_memory, self.stream)
-        if "Cooperative" in self.launch.call:
-            kernel = self._image.kernel(self.launch.kernel.symbol)
-            addresses = [as_word(data) + parameter.offset for parameter in (kernel and kernel.parameters) or ()]
-            parameters = (ctypes.c_uint64 * len(addresses))(*addresses)
+        kernel, attributes = self._image.kernel(self.launch.kernel.symbol), self.launch.attributes
+        addresses = [as_word(data) + parameter.offset for parameter in (kernel and kernel.parameters) or ()]
+        parameters = (ctypes.c_uint64 * len(addresses))(*addresses)
+        if cluster(attributes):
+            config = launch_config(geometry, self.stream, attributes)
+            self.device.check("hipDrvLaunchKernelEx", config, self._function, parameters, None)
+        elif "cooperative" in attributes:
             self.device.check(_LAUNCH_COOPERATIVELY, self._function, *geometry.grid, *rest, parameters)
         elif geometry.work_items and geometry.has_partial_blocks:
             self.device.check(_LAUNCH_BY_WORK_ITEMS, self._function, *geometry.work_items, *rest, None, extra, 0, 0, 0)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.shim import Shim, Upcall
 
 _CONVENTIONS = Conventions(exact_metadata=True)
+_COOPERATIVE = _CONVENTIONS._replace(attributes=(("cooperative", 1),))
 
 
 class HipRuntime(Runtime):
@@ -38,7 +39,7 @@ class HipRuntime(Runtime):
     code_file = "code.hsaco"
 
     def conventions(self, call: str) -> Conventions:
-        return _CONVENTIONS
+        return _COOPERATIVE if "Cooperative" in call else _CONVENTIONS
 
     def adapter(self, shim: Shim, timeout: float) -> Adapter:
         from interpose.runtimes.hip.adapter import HipAdapter

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from interpose.binaries import Parameter
 from interpose.errors import InputError
-from interpose.runtimes.cann.sizes import SlotSize, from_dfx_ring, from_size_words, ring_index, tensor_list
+from interpose.model.description import tiling_length
+from interpose.runtimes.cann.sizes import SlotSize, from_dfx_ring, from_size_words, tensor_list
 
 INDEX = 0xA5A5A5A5_0100_0040
 
@@ -71,13 +72,12 @@ def test_static_shapes_need_no_ring():
     assert from_dfx_ring(parameters, []) == {1: SlotSize(24, "input", (2, 3)), 2: SlotSize(8, "workspace")}
 
 
-def test_ring_index():
-    assert ring_index(words(1, INDEX, 2), 16, False) == INDEX
-    assert ring_index(words(1, INDEX, 2), 24, False) is None
-    assert ring_index(words(1, INDEX), 24, False) is None
-    assert ring_index(b"\n\n\n" + words(INDEX, 2), 19, True) == INDEX
-    assert ring_index(words(1, 0xA5A5A5A5_A500_0040, 2), 24, True) == 0xA5A5A5A5_A500_0040
-    assert ring_index(words(1, INDEX), 8, True) is None
+def test_tiling_data_ends_at_the_threads_own_ring_index():
+    low = INDEX & 0xFFFFFFFF
+    assert tiling_length(words(1, INDEX, 2), low) == 8
+    assert tiling_length(b"odd" + words(INDEX, INDEX - 4), low) == 3
+    assert tiling_length(words(1, INDEX - 4, 2), low) == 24  # a field that only looks like one
+    assert tiling_length(words(1, INDEX, 2), None) == 24
 
 
 def test_tensor_list():

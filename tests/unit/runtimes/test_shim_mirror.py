@@ -24,6 +24,7 @@ STRUCTS = {
     "entry_point": shim._EntryPoint,
     "plan": shim.Plan,
     "source": shim.NativeSource,
+    "tensor_description": shim.TensorDescription,
     "upcall": shim.Upcall,
     "worker_call": shim.WorkerCall,
 }
@@ -38,6 +39,7 @@ WHOLE_FORMATS = [
     (allocations._RECORD, "allocation_record", "serial address size allocated_at freed_at guard device kind runtime"),
     # Written in place, as a format or an array, wherever one is needed.
     (struct.Struct("<II"), "patch", "address_offset data_offset"),
+    (struct.Struct("<II"), "attribute", "id value"),
     (struct.Struct("<II"), "parameter", "offset size"),
     (struct.Struct("<III"), "dim3", "x y z"),
 ]
@@ -55,6 +57,7 @@ C_ONLY_STRUCTS = """
 C_ONLY_CONSTANTS = """
     ALLOCATIONS_REMEMBERED DEVICE_UNKNOWN LARGEST_REMEMBERED_UPLOAD LOG_CHUNK_COUNT LOG_CHUNK_SIZE LOG_COUNTER_COUNT
     SIZE_3D SIZE_EXTERNAL SIZE_FROM_RUNTIME SIZE_PITCHED IPC_HANDLE POOL_HANDLE NO_ACCESS
+    STRUCTS_16_BIT STRUCTS_CURRENT STRUCTS_UNKNOWN
 """
 
 ENUM_PREFIXES = {shim.Passing: "ARGS_", shim.Source: "FROM_", shim.GraphChange: "GRAPH_"}
@@ -196,6 +199,7 @@ def test_every_constant_has_the_same_value_on_both_sides(ffi):
         **constants_of(shim),
         **{f"LAUNCH_{name}": value for name, value in constants_of(record).items()},
         **{prefix + member.name: member.value for enum, prefix in ENUM_PREFIXES.items() for member in enum},
+        **{f"ATTRIBUTE_{name.upper()}": value for value, name in record.ATTRIBUTE_NAMES.items()},
         **{f"MEMORY_{name.upper()}": value for value, name in MEMORY_KINDS.items()},
         **{name.upper(): value for value, name in enumerate(shim.RUNTIMES)},
         "RUNTIME_COUNT": len(shim.RUNTIMES),
