@@ -62,6 +62,7 @@ enum form {
     SIZE_3D = 1 << 17,
     SIZE_FROM_RUNTIME = 1 << 18,
     SIZE_EXTERNAL = 1 << 19,
+    FOR_HOOKS = 1 << 24, // of no use without a hook for launches, so a lookup by name may get the real function
     IPC_HANDLE = 1 << 24,  // it shares memory through a hipIpcMemHandle_t
     POOL_HANDLE = 1 << 25, // or through a hipMemPoolPtrExportData
     NO_ACCESS = 1 << 26,   // no device can reach the mapping until a later call allows it
@@ -170,6 +171,15 @@ struct call {
                 };
             };
         };
+        struct { // aclnn's tensors
+            const int64_t *shape, *strides;
+            uint64_t rank;
+            int64_t storage_offset;
+            const void *storage;
+            const void *tensor; // or a list of them
+            const void *const *members;
+            uint32_t dtype, format;
+        };
         struct { // copies
             void *destination;
             const void *source;
@@ -221,6 +231,7 @@ handler on_launch, on_configured_launch, on_legacy_launch, on_launch_list, on_na
 handler on_configure_call, on_setup_argument, on_staged_launch, on_size_words, on_dfx_ring;
 handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_arguments_update, on_arguments_build;
 handler on_attributed_launch, on_arguments_reset, on_arguments_destroy;
+handler on_create_tensor, on_create_tensor_list, on_forget_tensor, on_executor_cache;
 handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change, on_graph_release;
 handler on_allocate, on_allocation_node, on_free, on_set_access, on_upload;
 handler on_address_range, on_pointer_attributes, on_export;

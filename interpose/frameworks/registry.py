@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.shim import Shim, Upcall
 
 # Modules of this package, in the order of their links in the chain. Where two know a fact, the later one wins.
-FRAMEWORKS: tuple[str, ...] = ("tensile", "cupy")
+FRAMEWORKS: tuple[str, ...] = ("tensile", "cupy", "aclnn")
 
 
 class Frameworks:

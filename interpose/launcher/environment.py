@@ -9,6 +9,7 @@ from interpose.agent.handoff import SETTINGS_VARIABLE
 from interpose.config import Config
 from interpose.config.file import CONFIG_VARIABLE
 from interpose.errors import InputError
+from interpose.frameworks import task_queue
 from interpose.launcher.installation import shim_path
 from interpose.text import byte_count
 
@@ -43,4 +44,5 @@ def variables(config: Config, invocation: str | None, environment: Mapping[str, 
         "GLIBC_TUNABLES": extended("GLIBC_TUNABLES", _STATIC_TLS),
         "ASAN_OPTIONS": extended("ASAN_OPTIONS", _ANY_LINK_ORDER),
         SETTINGS_VARIABLE: settings,
+        **(task_queue.switched_off(environment) if config.hooks and not config.no_frameworks else {}),
     }

@@ -16,6 +16,7 @@ from interpose.model.memory import MEMORY_KINDS, Allocation
 
 RUNTIMES = ("hip", "cann")
 NEVER_WANTED = (1 << 64) - 1
+TENSOR_RANK_LIMIT, TENSOR_LIMIT = 8, 512
 MOST_DEVICES = 64
 
 Passing = IntEnum("Passing", "POINTERS STAGED HOST DEVICE EX HANDLE BUILT OPAQUE GRAPH")
@@ -92,6 +93,12 @@ class Call(ctypes.Structure):
                     ("ipc_handle", c_uint64 * 8),
                     _struct(*_words("shared_handle list list_length"), ("option", c_uint32)),
                 ),
+            ),
+            _struct(
+                *_words("shape strides rank"),
+                ("storage_offset", ctypes.c_int64),
+                *_words("storage tensor members"),
+                *_fields(c_uint32, "dtype format"),
             ),
             _struct(*_words("destination source"), ("direction", c_uint32)),
             ("event", c_uint64),
@@ -175,6 +182,15 @@ class Callers(ctypes.Structure):
     )
 
 
+class TensorDescription(ctypes.Structure):
+    _fields_ = (
+        *_words("handle list storage allocation"),
+        ("offset", ctypes.c_int64),
+        *_fields(c_uint32, "thread dtype format rank has_strides"),
+        *_fields(ctypes.c_int64 * TENSOR_RANK_LIMIT, "shape strides"),
+    )
+
+
 class Agent(ctypes.Structure):
     # CFUNCTYPE lets go of the GIL, which whatever may wait for the loader or a device must.
     _fields_ = (
@@ -194,8 +210,9 @@ class Agent(ctypes.Structure):
         ("forget_plans", PYFUNCTYPE(None)),
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
         ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
+        ("list_tensors", PYFUNCTYPE(c_uint64, POINTER(TensorDescription), POINTER(c_uint32))),
         *_fields(py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free"),
-        *_fields(c_uint32, "trace storage_failed"),
+        *_fields(c_uint32, "trace wants_tensors saw_tensors storage_failed"),
         ("cann_faults", c_uint32 * MOST_DEVICES),
         ("folder", ctypes.c_char * 4096),
     )

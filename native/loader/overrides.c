@@ -89,7 +89,8 @@ static void *real_lookup(void *library, const char *name, const char *version) {
 __attribute__((noinline)) static void *look_up(void *library, const struct entry_point *entry, const char *version) {
     void *found = real_lookup(library, entry->name, version);
     if (found && !is_in_shim(found)) {
-        found = redirect_lookup(entry, library, found);
+        if (!(entry->form & FOR_HOOKS) || !agent_is_open || agent.wants_tensors)
+            found = redirect_lookup(entry, library, found);
         dlerror();
         return found;
     }

@@ -5,6 +5,7 @@
 #include "handlers/code.h"
 #include "handlers/devices.h"
 #include "handlers/launch.h"
+#include "handlers/tensors.h"
 #include "loader/objects.h"
 #include "loader/routes.h"
 #include "python/callers.h"
@@ -107,6 +108,7 @@ static void start_interpreter(struct thread *thread) {
         .forget_plans = forget_plans,
         .find_callers = find_callers,
         .has_peer_access = has_peer_access,
+        .list_tensors = list_tensors,
     };
     interpreter = python_start(thread) && agent.open_process ? RUNNING : UNUSABLE;
     atexit(begin_exit);

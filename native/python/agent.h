@@ -11,6 +11,7 @@ struct callers;
 struct worker_call;
 struct plan;
 struct source;
+struct tensor_description;
 
 enum { MOST_DEVICES = 64 };
 
@@ -53,11 +54,13 @@ struct agent {
     void (*forget_plans)(void);
     void (*find_callers)(struct callers *callers);
     bool (*has_peer_access)(uint32_t device, uint32_t peer);
+    size_t (*list_tensors)(struct tensor_description *list, uint32_t *on_other_threads);
 
     // Set by Python. A function that returns a callable wants it called after the real call.
     python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;
     python_object *allocate, *free; // null unless a hook wants them
-    uint32_t trace;
+    uint32_t trace, wants_tensors;
+    atomic_uint saw_tensors; // set by the shim
     atomic_uint storage_failed;
     // Each device's error code, until the application next waits there: the queries that we wait by never return it.
     atomic_uint cann_faults[MOST_DEVICES];

@@ -64,7 +64,7 @@ OPERATORS = {
 def libraries():
     """The folder of libopapi.so and libnnopbase.so."""
     runtime = cann.libraries("9.2")
-    parts = {"nnopbase": ("tensors.c", "layouts.c", "kernel_files.c"), "opapi": ("operators.c",)}
+    parts = {"nnopbase": ("tensors.c", "layouts.c", "kernel_files.c"), "opapi": ("operators.c", "cache.c")}
     needs = {"nnopbase": ("-lascendcl", "-lascend_dump"), "opapi": ("-lnnopbase",)}
 
     def build(folder):

@@ -31,7 +31,7 @@ _NOTES = {
 """,
     "CANN": """\
 - The shim does not intercept `aclnn*` operators, or the `aclrtlaunch_*` stubs that Ascend C generates. It sees the
-  runtime calls that they make.
+  runtime calls that they make, and the descriptions of an operator's tensors.
 - AI CPU launches and fused launches are only counted and named. interpose does not decode their arguments, and hooks
   cannot change them.
 """,

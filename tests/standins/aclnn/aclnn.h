@@ -26,7 +26,13 @@ int aclDestroyIntArray(const aclIntArray *array);
 int CommonOpExecutorRun(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream);
 int NnopbaseRunWithWorkspace(void *executor, void *stream, void *workspace, uint64_t size);
 
-/* libopapi.so */
+/* libopapi.so. A real installation has the cache in libnnopbase.so, on which it depends. */
+bool CanUsePTACache(const char *name);
+void InitPTACacheThreadLocal(void);
+void UnInitPTACacheThreadLocal(void);
+void SetPTAHashKey(uint64_t hash);
+void AddTensorAddrToCachedList(void *storage);
+aclOpExecutor *PTAGetExecCache(uint64_t hash, uint64_t *workspace_size);
 #define OPERATOR(name, layout, parameters, plan)                                                                       \
     int aclnn##name##GetWorkspaceSize(EXPAND parameters, uint64_t *size, aclOpExecutor **executor);                    \
     int aclnn##name(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream);

@@ -58,5 +58,8 @@ static inline uint64_t byte_size(const aclTensor *tensor) {
     return element_count(tensor) * element_size(tensor->dtype);
 }
 
+/* cache.c */
+void remember_executor(const aclOpExecutor *executor);
+
 /* kernel_files.c */
 int find_function(const struct step *step, void **function);

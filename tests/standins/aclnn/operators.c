@@ -178,6 +178,8 @@ static int hand_over(aclOpExecutor *e, uint64_t *size, aclOpExecutor **executor)
     *executor = status ? NULL : e;
     if (status)
         free(e);
+    else
+        remember_executor(e);
     return status;
 }
 
