@@ -11,6 +11,7 @@ from interpose.agent.events import SYNC
 from interpose.agent.loading import Hook
 from interpose.agent.process import Process
 from interpose.config.declarations import Declarations
+from interpose.model.description import slot_layout
 from interpose.model.kernel import Kernel
 from interpose.model.record import ArgumentBlock
 from interpose.model.slots import WORD, Slot
@@ -119,7 +120,7 @@ class KernelState:
         if (key := (entry.variety, end)) not in self._slots:
             found = self.process.adapter(self.runtime).slots(self.kernel.code, block, entry, upcall())
             found = self.process.frameworks.slots(self.kernel, found)
-            slots = self.declarations.apply(found, end, self._conventions(entry.name))
+            slots = slot_layout(found, block, self._conventions(entry.name), self.declarations)
             while self.declarations.problems:
                 problem = self.declarations.problems.pop()
                 if block.data:

@@ -114,7 +114,8 @@ class AscendImage(Image):
             if section := self._sections.get(f"{_META_SECTION}.{half}"):
                 read_kernel_meta(section, meta, sizes_in_bits=sizes_in_bits)
         kernel_type = meta.kernel_type or self._implied_type(symbol, halves)
-        is_mix = halves != [symbol] or kernel_type in ("mix_aic", "mix_aiv")
+        # As the runtime decides. A kernel for one kind of core can have a mix suffix too.
+        is_mix = kernel_type in ("mix_aic", "mix_aiv") or (kernel_type == "aicore" and halves != [symbol])
         sync_slot = self._can_have_sync_slot and (is_mix or meta.cross_core_sync or self._description.cross_core_sync)
         argument_size = meta.argument_size if meta.argument_size is not None else self._argument_size(halves[0])
         name, key_in_name = split_tiling_key(symbol)

@@ -80,6 +80,7 @@ def _tensor(kind: str, entry: Any) -> Parameter:
         SLOT_SIZE,
         kind,
         name=name if isinstance(name, str) else None,
-        dtype=_DTYPES.get(fields.get("dtype", "")),
+        # Such a kernel serves every dtype of the width of the one that is named.
+        dtype=None if fields.get("dtype_match_mode") == "DtypeByte" else _DTYPES.get(fields.get("dtype", "")),
         indirection="list" if is_list or fields.get("paramType") == "dynamic" else None,
     )

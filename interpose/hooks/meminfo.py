@@ -17,7 +17,7 @@ class Meminfo:
         self._fill = fill.read_bytes() if fill else b""
         self._for_sanitizer = "mssanitizer" in options
         if self._for_sanitizer and (fill or options["mssanitizer"] != mssanitizer.RELEASE):
-            raise interpose.InputError(f'option mssanitizer knows only the release "{mssanitizer.RELEASE}", and takes no fill')
+            raise interpose.InputError(f'mssanitizer can be only the release "{mssanitizer.RELEASE}", with no fill')
         self._captured: dict[int, tuple[int, Contents]] = {}  # by a launch's index: its buffer's address, and contents
 
     def _contents(self, launch: interpose.Launch) -> Contents:

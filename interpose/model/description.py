@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from interpose.model.kernel import Kernel
 from interpose.model.origin import UNKNOWN_ORIGIN, Origin
 from interpose.model.record import ArgumentBlock, Attributes, Geometry
-from interpose.model.slots import Slot, decode_tiling, tiling_slot
+from interpose.model.slots import Slot, decode_tiling, fit, tiling_slot
 
 if TYPE_CHECKING:
     from interpose.datatypes.layouts import Layout
@@ -87,6 +88,20 @@ class LaunchDescription(NamedTuple):
             return self
         end = tiling_length(data, dict(self.recorded).get("ring_index"))
         return self._replace(tiling=Tiling(slot.offset, data[:end], layout or slot.layout, data[end:]))
+
+
+class SlotDeclarations(Protocol):
+    def apply(self, slots: Sequence[Slot], end: int, conventions: Conventions) -> tuple[Slot, ...]: ...
+
+
+def slot_layout(
+    known: tuple[Slot, ...], block: ArgumentBlock, conventions: Conventions, declared: SlotDeclarations | None
+) -> tuple[Slot, ...]:
+    """For live and stored launches alike: the known slots, fitted to this launch, with the user's declarations."""
+    end = min(block.parameters_end, len(block.data))
+    if not (conventions.exact_metadata and known) or any(slot.end > end for slot in known):
+        known = fit(known, end)
+    return declared.apply(known, end, conventions) if declared else known
 
 
 def attributes_of(conventions: Conventions, recorded: Attributes) -> dict[str, int]:

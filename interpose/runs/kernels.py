@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from interpose.datatypes import dtypes
 from interpose.errors import InputError
-from interpose.model.description import Conventions
+from interpose.model.description import Conventions, slot_layout
 from interpose.model.kernel import Kernel
 from interpose.model.record import ArgumentBlock
-from interpose.model.slots import Slot, fit
+from interpose.model.slots import Slot
 
 if TYPE_CHECKING:
     from interpose.config import KernelEntry
@@ -64,10 +64,7 @@ class StoredKernel(Kernel):
         """The stored slots are the first launch's. Without exact metadata, the next may have more or fewer."""
         end = min(block.parameters_end, len(block.data))
         if (key := (end, conventions.alignment)) not in self._slots:
-            slots = self._stored_slots()
-            if not (conventions.exact_metadata and slots) or any(slot.end > end for slot in slots):
-                slots = fit(slots, end)
-            self._slots[key] = self._declarations.apply(slots, end, conventions) if self._declarations else slots
+            self._slots[key] = slot_layout(self._stored_slots(), block, conventions, self._declarations)
         return self._slots[key]
 
     def _stored_slots(self) -> tuple[Slot, ...]:

@@ -184,7 +184,8 @@ def add_kernel(*flags, core="aiv", parameters=False, compiler="gcc"):
     """
     sync = ("ffts",) if core == "mix" else ()
     flags = (*flags, "-DSYNC_SLOT") if sync else flags
-    size = 8 * (len(sync) + len(ADD_ROLES) + any(flag.startswith("-DMEMINFO") for flag in flags))
+    added = [int(flag.partition("=")[2]) + 1 for flag in flags if flag.startswith("-DMEMINFO=")]
+    size = 8 * (len(sync) + max([len(ADD_ROLES), *added]))
     table = tuple((offset, 8) for offset in range(0, size, 8)) if parameters else ()
     kernels = [
         Kernel("add_custom", 0, size, core, (*sync, *ADD_ROLES), table),

@@ -35,6 +35,8 @@ def environment(log=None):
     variables = aclnn.environment(log)
     toolkit = _toolkit()
     variables["LD_LIBRARY_PATH"] += f":{toolkit / 'lib64'}"
+    # torch_npu looks for its own file beside torch, and here the two are in separate folders.
+    variables["TORCH_ACL_INIT_CONFIG_PATH"] = str(_torch_npu() / "torch_npu/acl_default.json")
     return variables | {"ASCEND_HOME_PATH": str(toolkit), "PATH": f"{python().parent}:{os.environ['PATH']}"}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from interpose import binaries
 from interpose.binaries import Binary, Image, KernelCode
@@ -110,18 +110,12 @@ class CannAdapter(Adapter):
         return name.value.decode(errors="backslashreplace")
 
     def slots(self, code: KernelCode | None, block: ArgumentBlock, entry: Entry, upcall: Upcall) -> tuple[Slot, ...]:
-        def is_overflow_address(address: int) -> bool:
-            if allocation := self.shim.find_allocation(address):  # generated stubs allocate their own
-                is_stub_call = entry.variety == Passing.EX or entry.name.endswith("WithHostArgs")
-                return allocation.size == WORD and is_stub_call and not block.patches
-            with suppress(Unavailable):
-                return address >> 32 != 0 and address == self.device(upcall.device).overflow_address
-            return False
-
         described: Mapping[int, sizes.SlotSize] = {}
         with suppress(InputError):
             described = sizes.from_size_words(_size_words(upcall))
-        return lay_out(code, block, entry.variety == Passing.HANDLE, described, is_overflow_address)
+        is_stub_call = (entry.variety == Passing.EX or entry.name.endswith("WithHostArgs")) and not block.patches
+        addresses = _RuntimeAddresses(self, upcall.device, is_stub_call)
+        return lay_out(code, block, entry.variety == Passing.HANDLE, described, addresses)
 
     def page_size(self, call: Call, size: int) -> int:
         return pages.page_size(self.shim.entry_of(call).name, call.option, size)
@@ -137,6 +131,28 @@ class CannAdapter(Adapter):
 
         ring = words_at(upcall.dfx_words, upcall.dfx_word_count)
         return [ExceptionInfo(code, _size_words(upcall), ring)]
+
+
+class _RuntimeAddresses(NamedTuple):
+    """Asking the device starts a thread, so it is asked only about a word that could be one of its own addresses."""
+
+    adapter: CannAdapter
+    device: int
+    is_stub_call: bool
+
+    def is_sync(self, word: int) -> bool | None:
+        if word >> 32 == 0 or self.adapter.shim.find_allocation(word):
+            return False if word else None
+        with suppress(Unavailable):
+            return word == self.adapter.device(self.device).sync_address
+        return None
+
+    def is_overflow(self, word: int) -> bool:
+        if allocation := self.adapter.shim.find_allocation(word):  # generated stubs allocate their own
+            return allocation.size == WORD and self.is_stub_call
+        with suppress(Unavailable):
+            return word >> 32 != 0 and word == self.adapter.device(self.device).overflow_address
+        return False
 
 
 def _size_words(upcall: Upcall) -> list[int]:

@@ -8,7 +8,7 @@ import struct
 from interpose.errors import Refused
 from interpose.model.record import HAS_TILING, PATCH_LIMIT, ArgumentBlock, Geometry
 from interpose.model.slots import WORD, Slot
-from interpose.runtimes.cann import expansion
+from interpose.runtimes.cann import expansion, placement
 from interpose.runtimes.cann.abi import LOAD_OPTION_MAGIC, MARK_OF_CURRENT_STRUCTS, ArgsEx, DevBinary, option_list
 from interpose.runtimes.cann.adapter import CannAdapter
 from interpose.runtimes.cann.registering import magic_for
@@ -51,8 +51,15 @@ class CannEditor(Editor):
         tiling = patches.pop(0) if block.flags & HAS_TILING else None
         arguments = expansion.HostArguments(block.data, tiling, tuple(patches))
         is_310p = "310p" in (self.adapter.target(self.upcall.device) or "").lower()
+        code = edits.replacement.build.code if edits.replacement else self.context.code
+        is_given = offset is not None
+        if offset is None and not edits.appended:
+            offset = placement.by_builds(self.context.code, code)
         if offset is None:
-            offset = self._before_overflow_slot(edits, is_310p)
+            from_handle = self.entry.variety == Passing.HANDLE
+            offset = placement.by_layout(
+                self.context.code, block, edits.slots, from_handle=from_handle, is_310p=is_310p
+            )
         last = edits.slots[-1] if edits.slots else Slot(0, 0)
         keeps_last_word = is_310p or not (last.hidden or last.kind == "word")
         grown, offset = expansion.expand(arguments, pointer, offset, overflow_slot=keeps_last_word)
@@ -61,25 +68,12 @@ class CannEditor(Editor):
         shift = len(grown.data) - len(block.data)
         before = [slot for slot in edits.slots if slot.offset < offset]
         after = [slot._replace(offset=slot.offset + shift) for slot in edits.slots[len(before) :]]
-        self._compare_with_declared_size(edits, offset)
+        if misfit := placement.misfit(code, edits.slots, offset):
+            if misfit.is_unreadable and not is_given:
+                raise Refused(misfit.text)
+            self.context.warn(misfit.text)
         block = ArgumentBlock(grown.data, grown.patches, block.flags)
         return edits._replace(block=block, slots=(*before, appended_slot(offset), *after), appended=True), offset
-
-    def _before_overflow_slot(self, edits: Edits, is_310p: bool) -> int | None:
-        """A handle takes the pointer as its last parameter, and placeholders have it after the last of them."""
-        if not edits.slots or (last := edits.slots[-1]).kind != "overflow":
-            return None
-        follows_placeholder = last.offset - WORD in dict(edits.block.patches) and not is_310p
-        return last.offset if self.entry.variety == Passing.HANDLE or follows_placeholder else None
-
-    def _compare_with_declared_size(self, edits: Edits, offset: int) -> None:
-        code = edits.replacement.build.code if edits.replacement else self.context.code
-        size = code.argument_size if code else None
-        if size is None or size == offset + WORD:
-            return
-        may_read = size > offset or any(slot.kind == "overflow" and slot.end == size for slot in edits.slots)
-        advice = f"if it is built to read it, set offset = {size - WORD}" if may_read else "it cannot read it"
-        self.context.warn(f"the pointer is at offset {offset}, but the kernel declares {size} argument bytes: {advice}")
 
     def check_geometry(self, old: Geometry, new: Geometry) -> None:
         super().check_geometry(old, new)

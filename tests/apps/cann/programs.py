@@ -62,6 +62,51 @@ def handle_twice():
         succeed(rt.aclrtKernelArgsParaUpdate(handle, first, buffer(7), 8))
 
 
+def small_values():
+    """A handle gives each 4-byte value a word of its own."""
+    handle = rt.make("aclrtKernelArgsInit", rt.function)
+    for value in (111, 222):
+        rt.make("aclrtKernelArgsAppend", handle, struct.pack("I", value), 4)
+    succeed(
+        rt.aclrtKernelArgsFinalize(handle), rt.aclrtLaunchKernelWithConfig(rt.function, 1, None, None, handle, None)
+    )
+
+
+def as_triton():
+    """Triton's launcher: the sync address whatever the kernel, a lock, a workspace, the arguments, and the grid."""
+    sync = rt.make("rtGetC2cCtrlAddr", then=(buffer(0),))
+    block = struct.pack("<5Q4i", sync, 0, 0, floats(1), floats(2), 1024, 8, 1, 1)
+    succeed(rt.rtKernelLaunch(rt.stub(), 8, block, len(block), None, rt.stream), rt.rtStreamSynchronize(rt.stream))
+
+
+def descriptions():
+    """Launches a pointer that aclnn has been told various things about, and names each launch."""
+    library, address = ctypes.CDLL("libopapi.so"), rt.allocate(256)
+    library.aclCreateTensor.restype = ctypes.c_uint64
+    float32, float16, plain, tiled = 0, 1, 2, 29
+
+    def describe(dtype, shape, strides=None, form=plain):
+        words = (len(shape), dtype), (0, form, 0, 0, address)
+        before, after = (map(ctypes.c_uint64, each) for each in words)
+        return library.aclCreateTensor(buffer(*shape), *before, strides and buffer(*strides), *after)
+
+    def launch(name, *handles):
+        print(name)
+        succeed(rt.launch(args_ex(buffer(address))), rt.rtStreamSynchronize(rt.stream))
+        succeed(*(library.aclDestroyTensor(ctypes.c_uint64(handle)) for handle in handles))
+
+    launch("transposed", describe(float32, (3, 2), (1, 3)))
+    launch("two-shapes", describe(float32, (8,)), describe(float32, (2,)))
+    launch("two-dtypes", describe(float32, (8,)), describe(float16, (16,)))
+    launch("destroyed")
+    launch("tiled", describe(float16, (3, 2), form=tiled))
+    launch("other-thread", in_thread(lambda: describe(float32, (8,))))
+    describe(float32, (8,))
+    succeed(rt.aclrtFree(address))
+    assert rt.allocate(256) == address
+    launch("memory-used-again")
+
+
 def reset_handle():
     """Fills the older kind of handle twice, with its host input in another place."""
     memory = buffer(0, 0, 0)

@@ -1,6 +1,6 @@
 """pto_stubs.py LIBRARY: calls two of pto-kernels' host stubs, and prints the addresses that it gave them.
 
-vabs_fp32 is a vector kernel whose symbol has a mix suffix. scan_ul1_fp32 is a mixed kernel.
+vabs_fp32 is a vector kernel and scan_ul1_fp32 a cube kernel, although their symbols have a mix suffix.
 """
 
 import ctypes

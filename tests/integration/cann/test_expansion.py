@@ -29,6 +29,7 @@ APPEND = """
 APPEND_AND_READ = f"""{APPEND}        yield
         launch.annotate("written", bytes(buffer.read(0, 24)).hex())
 """
+ROOMY = Kernel("add_custom", 0, 1 << 16)  # it could read a pointer anywhere
 POINTER = 0x1122334455667788
 APPEND_CONSTANT = f"""
     @interpose.on_launch
@@ -125,21 +126,22 @@ def test_only_a_310p_has_its_overflow_slot_first(npu, soc, slot):
         assert (cann.words(task)[4:], offset) == ([task["address"] + 56, *middle, TILING], 8 * slot)
 
 
-def test_a_place_that_the_kernel_does_not_expect_is_reported_and_can_be_overridden(npu):
+def test_an_operators_overflow_slot_is_passed_over_also_with_tiling_on_the_device(npu):
     program = cann.scenario_list(cann.add_kernel("-DMEMINFO=5"), ["rtKernelLaunch overflow"] * 2)
     result, launches = append(npu, program, hook=APPEND_AND_READ)
-    assert [offset for _, _, (_, offset) in launches] == [48, 48]
-    assert result.notes["written"] == [bytes(24).hex()] * 2
-    [warning] = result.stderr.splitlines()
-    assert "the pointer is at offset 48, but the kernel declares 48 argument bytes" in warning
-    assert "offset = 40" in warning
-
-    result, launches = append(npu, program, offset=40, hook=APPEND_AND_READ)
     assert (result.notes["written"], result.stderr) == ([MEMINFO_RECORD.hex()] * 2, "")
     for launch, task, (pointer, _) in launches:
-        assert bytes.fromhex(task["args"])[40:] == struct.pack("<Q", pointer) + bytes.fromhex(
-            launch["hidden"][0]["hex"]
-        )
+        assert task["args"][80:] == struct.pack("<Q", pointer).hex() + launch["hidden"][0]["hex"]
+
+
+@pytest.mark.parametrize(("size", "advice", "offset"), [(48, "set offset = 40", 40), (40, "with offset = 48", 48)])
+def test_a_place_that_the_kernel_cannot_read_is_refused_and_can_be_overridden(npu, size, advice, offset):
+    program = cann.scenario_list(cann.kernel_file(None, Kernel("add_custom", 0, size)), ["rtKernelLaunch overflow"] * 2)
+    [warning] = npu.preload(program, hook=APPEND.format(offset=None)).stderr.splitlines()
+    assert f"the pointer's place is offset 48, but the kernel declares {size} argument bytes" in warning
+    assert (advice in warning, [len(cann.words(task)) for task in npu.tasks]) == (True, [6, 6])
+    _, launches = append(npu, program, offset=offset)
+    assert [cann.words(task)[offset // 8] == pointer for _, task, (pointer, _) in launches] == [True] * 2
 
 
 def random_block(generator):
@@ -162,7 +164,7 @@ def test_awkward_blocks_keep_their_parameters_and_data(either):
         {"size": 9},
         *(random_block(random.Random(seed)) for seed in range(60)),
     ]
-    program = cann.python_program(cann.kernel_file(None, "add_custom"), "blocks", json.dumps(blocks))
+    program = cann.python_program(cann.kernel_file(None, ROOMY), "blocks", json.dumps(blocks))
     result = either.preload(program, hook=APPEND_CONSTANT)
     reports = map(json.loads, result.stdout.splitlines())
     for block, task, offset, report in zip(blocks, either.tasks, result.notes["offset"], reports, strict=True):
@@ -205,9 +207,7 @@ def test_calls_that_could_not_deliver_the_pointer_refuse_it(npu):
     assert "silently drops an argument" in result.stderr
     assert (result.stdout, len(cann.words(npu.tasks[0]))) == (CORRECT, 5)
 
-    result = npu.preload(
-        cann.python_program(cann.kernel_file(None, "add_custom"), "staged", "2624"), hook=APPEND_CONSTANT
-    )
+    result = npu.preload(cann.python_program(cann.kernel_file(None, ROOMY), "staged", "2624"), hook=APPEND_CONSTANT)
     assert "launched unchanged: rtLaunch takes at most 2624 bytes" in result.stderr
     assert (result.stdout, npu.tasks[0]["args"]) == ("0 0 0\n", "00" * 2624)
 
@@ -238,7 +238,7 @@ def test_generated_stubs(either, variant, leading, soc):
 def test_no_host_input_is_lost_from_a_launch_that_has_more_than_the_log_keeps(npu, count):
     inputs = [(8 * slot, 8 * count) for slot in range(count)]
     blocks = json.dumps([{"size": 8 * count + 8, "inputs": inputs}])
-    kernel = cann.kernel_file(None, Kernel("other", 0))
+    kernel = cann.kernel_file(None, ROOMY)
     result = npu.preload(cann.python_program(kernel, "blocks", blocks), hook=APPEND_CONSTANT)
     [task], is_changed = npu.tasks, count < 1024
     assert cann.words(task)[:count] == [task["address"] + 8 * (count + is_changed)] * count

@@ -1,6 +1,9 @@
 """The built-in meminfo hook, and the worked example."""
 
 import shutil
+import struct
+
+import pytest
 
 from tests.bed import cann
 from tests.integration.cann.expected import CORRECT, MEMINFO_RECORD, TILING_STRUCT
@@ -69,3 +72,22 @@ def test_the_example(either, tmp_path):
     assert "array([( 5, 100), (40, 103)],\n      dtype=[('position', '<u4'), ('index', '<i4')])" in result.stderr
     assert "2 indices lie outside the table" in result.stderr
     assert "1 launch of 1 kernel" in result.stderr
+
+
+@pytest.mark.parametrize(("soc", "cores"), [("Ascend910B1", 24), ("Ascend310P3", 8)])
+def test_the_sanitizers_headers(npu, soc, cores):
+    """The offsets are those of RecordGlobalHead and RecordBlockHead in mssanitizer 26.1.0, by the compiler."""
+    program = [cann.scenarios(), cann.kernel_file(None, cann.Kernel("add_custom", 0, 48)), "rtKernelLaunch"]
+    [data] = saved(npu.preload(program, config=meminfo('mssanitizer = "26.1.0"'), soc=soc))
+    step, unset = 192 + (1 << 20), b"\xff" * 8
+    assert len(data) == 55424 + cores * step
+    assert struct.unpack_from("<QIh??", data) == (0x5A5A5A5A5A5A5A5A, 1, -1, True, True)
+    assert (data[144:160], data[168:176], data[528], data[528 + 107 * 512]) == (unset * 2, unset, 8, 8)
+    assert {data[start : start + 200] for start in range(55424, len(data), step)} == {bytes(120) + unset + bytes(72)}
+
+
+def test_the_sanitizers_header_is_refused_for_another_release_or_chip(npu):
+    program = [cann.scenarios(), cann.add_kernel(), "rtKernelLaunch"]
+    assert 'only the release "26.1.0"' in npu.run(program, config=meminfo('mssanitizer = "8.3"'), status=2).stderr
+    result = npu.preload(program, config=meminfo('mssanitizer = "26.1.0"'), soc="Ascend950PR_9599")
+    assert (result.stdout, saved(result), "not Ascend950PR_9599" in result.stderr) == (CORRECT, [], True)
