@@ -1,5 +1,6 @@
-/* The cache of executors that torch_npu asks first (hicann/opbase: op_cache.cpp). After a hit it describes no tensor and
- * skips the operator's first half. It gives only a hash of the arguments, and the address of each tensor's storage. */
+/* The cache of executors that torch_npu asks first (hicann/opbase: op_cache.cpp). After a hit it describes no tensor
+ * and skips the operator's first half. It gives only a hash of the arguments, and the address of each tensor's storage.
+ */
 #include "executor.h"
 #include <stdlib.h>
 #include <string.h>
