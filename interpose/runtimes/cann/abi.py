@@ -51,4 +51,5 @@ class _Options(ctypes.Structure):
 
 def option_list(values: Mapping[int, int]) -> ctypes.Structure:
     """The options of a load and the attributes of a launch have this one form."""
-    return _Options((_Option * len(values))(*((number, (value,)) for number, value in values.items())), len(values))
+    options = [_Option(number, (value,)) for number, value in values.items()]
+    return _Options((_Option * len(options))(*options), len(options))

@@ -30,7 +30,7 @@ def cluster(attributes: Mapping[str, int]) -> Dimensions | None:
 
 def launch_config(geometry: Geometry, stream: int, attributes: Mapping[str, int]) -> ctypes.Structure:
     listed = (_Attribute * 2)(
-        (_CLUSTER_DIMENSION, 0, cluster(attributes) or (1, 1, 1)),
-        (_COOPERATIVE, 0, (attributes.get("cooperative", 0),)),
+        _Attribute(_CLUSTER_DIMENSION, 0, cluster(attributes) or (1, 1, 1)),
+        _Attribute(_COOPERATIVE, 0, (attributes.get("cooperative", 0),)),
     )
     return _LaunchConfig(geometry.grid, geometry.block, geometry.shared_memory, stream, listed, len(listed))
