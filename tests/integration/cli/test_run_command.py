@@ -68,6 +68,7 @@ def test_the_environment_gains_only_our_variables(tmp_path, locale):
     output = call(*INTERPOSE, "run", "--hook", "hook.py", "env", "-0", env=given).stdout
     seen = dict(entry.split("=", 1) for entry in output.split("\0")[:-1])
     ours = ("INTERPOSE_SETTINGS", "LD_PRELOAD", "GLIBC_TUNABLES", "ASAN_OPTIONS")
+    ours += ("TASK_QUEUE_ENABLE", "INTERPOSE_TASK_QUEUE_OFF")
     assert {name: value for name, value in seen.items() if name not in ours} == given
 
 
