@@ -1,5 +1,6 @@
 """Makes Triton's AMD back end leave a CPU twin for every code object that it builds or takes from its cache."""
 
+import ctypes
 import os
 import subprocess
 import tempfile
@@ -11,7 +12,7 @@ from tests.standins.triton import host_ir
 
 def build_twin(device_ir, code_object, wave_size):
     """Twins are kept beside the library that they call, and linked into the folder where the HSA stand-in looks."""
-    from triton._C.libtriton import llvm
+    from triton._C import libtriton
 
     library = Path(os.environ["TRITON_STANDIN_LIBRARY"])
     twin = library.with_name(twins.library_name(code_object))
@@ -19,9 +20,12 @@ def build_twin(device_ir, code_object, wave_size):
     if twin.exists() and link.resolve() == twin.resolve():
         return
     # Only Triton's own LLVM is new enough to read its IR. A CPU without FMA gives every build the same rounding.
-    llvm.init_targets()
+    for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter"):  # Triton's init_targets leaves the CPU out
+        getattr(ctypes.CDLL(libtriton.__file__), f"LLVMInitializeX86{part}")()
     text = host_ir.rewrite(device_ir, wave_size)
-    compiled = llvm.translate_to_asm(text, "x86_64-unknown-linux-gnu", "x86-64-v2", "", [], False, True, False)
+    compiled = libtriton.llvm.translate_to_asm(
+        text, "x86_64-unknown-linux-gnu", "x86-64-v2", "", [], False, True, False
+    )
     with tempfile.TemporaryDirectory(dir=library.parent) as name:
         folder = Path(name)
         (folder / "twin.o").write_bytes(compiled)
