@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from interpose.datatypes import dtypes
-from interpose.model.record import ArgumentBlock
+from interpose.model.record import ArgumentBlock, LaunchRecord
 from interpose.model.slots import Slot
 from interpose.runtimes.callers import OwnThread
 from interpose.runtimes.device import Device
@@ -60,6 +60,14 @@ class Adapter(ABC):
 
     def note_load(self, upcall: Upcall) -> None:  # noqa: B027
         """An explicit load is about to be made."""
+
+    @abstractmethod
+    def argument_size(self, call: Call, logged: LaunchRecord) -> int | None:
+        """See Launch.argument_size."""
+
+    def cores_for(self, code: KernelCode, attributes: Mapping[str, int], device: int) -> int | None:
+        """See Limits.cores."""
+        return None
 
     def page_size(self, call: Call, size: int) -> int:
         """The alignment that an allocation of this size must keep, so that the application can share it."""

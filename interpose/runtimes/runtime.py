@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.errors import InputError
 from interpose.model.description import Conventions
+from interpose.model.limits import Limits
 from interpose.runtimes.error_codes import ErrorCodes
 from interpose.runtimes.shim import RUNTIMES, Shim, Upcall
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image
+    from interpose.binaries import Image, KernelCode
     from interpose.model.description import LaunchDescription
     from interpose.model.kernel import Kernel
     from interpose.model.manifest import Export, Manifest, SavedLaunch, SideFile
@@ -52,6 +53,10 @@ class Runtime:
 
     def other_build(self) -> type[OtherBuild]:
         raise NotImplementedError
+
+    def limits(self, call: str, code: KernelCode | None, target: str | None) -> Limits:
+        """All that can be known without a device."""
+        return Limits()
 
     # Inside an application
 

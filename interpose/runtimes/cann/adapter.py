@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from interpose import binaries
 from interpose.binaries import Binary, Image, KernelCode
 from interpose.errors import InputError, Unavailable
-from interpose.model.record import ArgumentBlock
+from interpose.model.record import ArgumentBlock, LaunchRecord
 from interpose.model.slots import WORD, Slot
 from interpose.model.tensors import Source as TensorSource
 from interpose.runtimes.adapter import Adapter
 from interpose.runtimes.callers import OwnThread, Worker
-from interpose.runtimes.cann import pages, sizes
+from interpose.runtimes.cann import limits, pages, sizes
 from interpose.runtimes.cann.device import CannDevice
 from interpose.runtimes.cann.slots import lay_out
 from interpose.runtimes.shim import (
@@ -35,6 +35,7 @@ from interpose.runtimes.shim import (
 
 _MOST_SIZE_WORDS = 1000
 _CONTEXT_LEVEL = 1
+_BATCH_MODE = 1  # all blocks start together
 _MAGIC_PLAIN_AICPU = 0xABCEED51  # the shim also gives it to code that is loaded in a CPU kernel mode
 
 
@@ -116,6 +117,19 @@ class CannAdapter(Adapter):
         is_stub_call = (entry.variety == Passing.EX or entry.name.endswith("WithHostArgs")) and not block.patches
         addresses = _RuntimeAddresses(self, upcall.device, is_stub_call)
         return lay_out(code, block, entry.variety == Passing.HANDLE, described, addresses)
+
+    def argument_size(self, call: Call, logged: LaunchRecord) -> int | None:
+        if self.shim.entry_of(call).variety in (Passing.POINTERS, Passing.OPAQUE) or not logged.argument_size:
+            return None
+        # On the device, the parameters may be followed by data that they point to. So the size says nothing.
+        if logged.device_address:
+            return None
+        return logged.arguments.parameters_end if logged.arguments.patches else logged.argument_size
+
+    def cores_for(self, code: KernelCode, attributes: Mapping[str, int], device: int) -> int | None:
+        kind = limits.synchronised_cores(code, attributes.get("schedule_mode") == _BATCH_MODE)
+        # On a 310P, the AI Cores can run vector kernels too.
+        return None if kind is None or "310P" in (self.target(device) or "") else self.device(device).cores(kind)
 
     def page_size(self, call: Call, size: int) -> int:
         return pages.page_size(self.shim.entry_of(call).name, call.option, size)

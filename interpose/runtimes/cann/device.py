@@ -32,6 +32,9 @@ class CannDevice(Device):
     def overflow_address(self) -> int | None:
         return self._optional("rtCtxGetOverflowAddr", ...)
 
+    def cores(self, kind: int) -> int | None:
+        return self._optional("rtsDeviceGetInfo", self.number, kind, ...)
+
     def _optional(self, name: str, *arguments: Any) -> int | None:
         try:
             return self.result(name, *arguments) if self.call.has(name) else None

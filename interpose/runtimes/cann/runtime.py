@@ -13,9 +13,10 @@ from interpose.runtimes.library import Installation
 from interpose.runtimes.runtime import CppParts, Runtime
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image
+    from interpose.binaries import Image, KernelCode
     from interpose.model.description import LaunchDescription
     from interpose.model.kernel import Kernel
+    from interpose.model.limits import Limits
     from interpose.model.manifest import Export, Manifest, SavedLaunch, SideFile
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
@@ -50,6 +51,11 @@ class CannRuntime(Runtime):
         if call.startswith("rtVectorCore"):
             return _ON_VECTOR_CORES
         return _IN_HANDLE if call.endswith("LaunchKernelWithConfig") else _PACKED
+
+    def limits(self, call: str, code: KernelCode | None, target: str | None) -> Limits:
+        from interpose.runtimes.cann.limits import limits
+
+        return limits(call, code)
 
     def adapter(self, shim: Shim, timeout: float) -> Adapter:
         from interpose.runtimes.cann.adapter import CannAdapter

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from interpose import binaries
 from interpose.binaries import Binary, Image, KernelCode
 from interpose.errors import InputError, Unavailable
-from interpose.model.record import ArgumentBlock
+from interpose.model.record import ArgumentBlock, LaunchRecord
 from interpose.model.slots import Slot, fit
 from interpose.runtimes.adapter import Adapter, typed_slot
 from interpose.runtimes.callers import OwnThread, Worker
@@ -28,9 +28,12 @@ from interpose.runtimes.shim import (
     Call,
     Entry,
     NativeBinary,
+    Passing,
     Shim,
     Source,
     Upcall,
+    word_at,
+    words_at,
 )
 
 if TYPE_CHECKING:
@@ -40,6 +43,7 @@ _NODE_FUNCTION_AT = 24
 _WRAPPER = struct.Struct("<IIQQ")
 _KPACK_WRAPPER = 0x4B504948
 _WITHOUT_TIMING = 2
+_EXTRA_BUFFER, _EXTRA_SIZE = 1, 2
 
 
 class ApplicationDevice(HipDevice):
@@ -173,6 +177,15 @@ class HipAdapter(Adapter):
             f"has code for {', '.join(binary.targets) or 'no device'}, but this device is {target}: "
             f"build it with --offload-arch={target.partition(':')[0]}"
         )
+
+    def argument_size(self, call: Call, logged: LaunchRecord) -> int | None:
+        if self.shim.entry_of(call).variety == Passing.STAGED:
+            return int(call.size)
+        if call.params or words_at(call.extra, 1) != [_EXTRA_BUFFER]:
+            return None
+        _, _, key = words_at(call.extra, 3)
+        place = word_at(call.extra + 24) if key == _EXTRA_SIZE else 0
+        return word_at(place) if place else None
 
     def is_per_thread(self, stream: int) -> bool:
         return stream == PER_THREAD_STREAM

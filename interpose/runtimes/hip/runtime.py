@@ -10,8 +10,9 @@ from interpose.runtimes.library import Installation
 from interpose.runtimes.runtime import CppParts, Runtime
 
 if TYPE_CHECKING:
-    from interpose.binaries import Image
+    from interpose.binaries import Image, KernelCode
     from interpose.model.kernel import Kernel
+    from interpose.model.limits import Limits
     from interpose.model.manifest import Manifest
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
@@ -40,6 +41,11 @@ class HipRuntime(Runtime):
 
     def conventions(self, call: str) -> Conventions:
         return _COOPERATIVE if "Cooperative" in call else _CONVENTIONS
+
+    def limits(self, call: str, code: KernelCode | None, target: str | None) -> Limits:
+        from interpose.runtimes.hip.limits import limits
+
+        return limits(call, code, target)
 
     def adapter(self, shim: Shim, timeout: float) -> Adapter:
         from interpose.runtimes.hip.adapter import HipAdapter
