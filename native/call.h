@@ -48,6 +48,28 @@ enum form {
     GRAPH_BEGIN_UPDATE,
     GRAPH_END_CAPTURE,
 
+    // Copies, fills and the calls that order work, which Python follows for `on_operation`. They start above the other
+    // lists. With ON_STREAM the call gives its task to `stream`, and without it the host does it.
+    TASK_COPY = 32, // `size` bytes in each of `rows`, if the call has those
+    TASK_FILL,
+    TASK_OTHER_COPY, // a copy or fill whose bytes we do not work out
+    TASK_OTHER_WORK,
+    TASK_RECORD,
+    TASK_WAIT_EVENT, // or a query, which may answer through `out`
+    TASK_WAIT_STREAM,
+    TASK_TIME_EVENTS,
+    TASK_RESET_EVENT, // on the host, any notifies
+    TASK_NOTIFY,      // `event` is the notify
+    TASK_WAIT_NOTIFY,
+    TASK_WAIT_VALUE,
+    TASK_WRITE_VALUE,
+    TASK_CALLBACK, // anything that may both wait and signal
+    TASK_MAY_WAIT,
+    TASK_SHARE_EVENT,
+    TASK_GRAPH_NODE, // one that may order its graph with other work
+    TASK_DESTROY_EVENT,
+    TASK_DESTROY_STREAM,
+
     // The variety of an allocation is its `enum memory_kind`.
 
     HOST_SYMBOL = 1 << 8, // `function` is an address in the application, not one of the runtime's handles
@@ -74,6 +96,11 @@ struct dim3 {
 
 struct extent {
     size_t width, height, depth;
+};
+
+struct pitched_pointer {
+    void *address;
+    size_t pitch, width, height;
 };
 
 struct ipc_handle {
@@ -130,6 +157,9 @@ struct call {
                     const struct launch_config *config;
                     uint32_t option_count;
                 };
+                struct {
+                    void *start_event, *stop_event;
+                };
                 const struct launch_names *names;
                 void *node_params;
             };
@@ -180,10 +210,19 @@ struct call {
             const void *const *members;
             uint32_t dtype, format;
         };
-        struct { // copies
+        struct { // copies and fills
             void *destination;
             const void *source;
             uint32_t direction;
+            union {
+                struct {
+                    size_t destination_pitch, source_pitch, rows;
+                };
+                struct {
+                    struct pitched_pointer pitched;
+                    struct extent box;
+                };
+            };
         };
         void *event;
         uint32_t peer; // a device
@@ -237,3 +276,4 @@ handler on_allocate, on_allocation_node, on_free, on_set_access, on_upload;
 handler on_address_range, on_pointer_attributes, on_export;
 handler on_register_memory, on_unregister_memory, on_create_stream, on_freeing_reset;
 handler on_device_change, on_enable_peer, on_reset, on_wait, on_blocking_copy, on_record_event, on_wait_event;
+handler on_operation;

@@ -26,6 +26,12 @@ GraphChange = IntEnum(
     "CLONE INSTANTIATE UPDATE DESTROY SET_CHILD REMOVE_NODE ENABLE_NODE READ_NODE "
     "BEGIN_GROUP END_GROUP BEGIN_UPDATE END_CAPTURE",
 )
+Task = IntEnum(
+    "Task",
+    "COPY FILL OTHER_COPY OTHER_WORK RECORD WAIT_EVENT WAIT_STREAM TIME_EVENTS RESET_EVENT NOTIFY WAIT_NOTIFY "
+    "WAIT_VALUE WRITE_VALUE CALLBACK MAY_WAIT SHARE_EVENT GRAPH_NODE DESTROY_EVENT DESTROY_STREAM",
+    start=32,
+)
 HOST_SYMBOL, BY_KEY, BY_NAME, PER_THREAD, WORK_ITEMS, WHOLE_DEVICE, GUARDABLE, ON_STREAM = (
     1 << n for n in range(8, 16)
 )
@@ -68,6 +74,7 @@ _LAUNCH = _struct(
         _struct(("launches", c_uint64), ("launch_count", c_uint32)),
         _struct(("attributes", c_uint64), ("other_attribute_count", c_uint32)),
         _struct(("config", c_uint64), ("option_count", c_uint32)),
+        _struct(*_words("start_event stop_event")),
         *_words("names node_params"),
     ),
 )
@@ -100,7 +107,14 @@ class Call(ctypes.Structure):
                 *_words("storage tensor members"),
                 *_fields(c_uint32, "dtype format"),
             ),
-            _struct(*_words("destination source"), ("direction", c_uint32)),
+            _struct(
+                *_words("destination source"),
+                ("direction", c_uint32),
+                _union(
+                    _struct(*_words("destination_pitch source_pitch rows")),
+                    _struct(("pitched", c_uint64 * 4), ("box", c_uint64 * 3)),
+                ),
+            ),
             ("event", c_uint64),
             ("peer", c_uint32),
         ),
@@ -211,7 +225,9 @@ class Agent(ctypes.Structure):
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
         ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
         ("list_tensors", PYFUNCTYPE(c_uint64, POINTER(TensorDescription), POINTER(c_uint32))),
-        *_fields(py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free"),
+        *_fields(
+            py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free operation"
+        ),
         *_fields(c_uint32, "trace wants_tensors saw_tensors storage_failed"),
         ("cann_faults", c_uint32 * MOST_DEVICES),
         ("folder", ctypes.c_char * 4096),

@@ -2,6 +2,7 @@
 #include "handlers/launch.h"
 
 #include "handlers/graphs.h"
+#include "handlers/operations.h"
 #include "loader/routes.h"
 
 #include <stdlib.h>
@@ -144,6 +145,8 @@ word on_any_node(struct thread *thread, struct call *call) {
         report_child_graph(thread, call, given->child);
     if (status_of(result) == 0 && given->type == ALLOCATION_NODE)
         record_allocation_node(thread, &given->kernel);
+    if (status_of(result) == 0)
+        note_node_type(thread, given->type);
     return result;
 }
 

@@ -8,11 +8,6 @@
 #include "python/worker.h"
 #include "record/allocations.h"
 
-struct pitched_pointer {
-    void *address;
-    size_t pitch;
-};
-
 // hipExternalMemoryBufferDesc
 struct external_buffer {
     uint64_t offset, size;
@@ -201,7 +196,7 @@ word on_set_access(struct thread *thread, struct call *call) {
 }
 
 word on_upload(struct thread *thread, struct call *call) {
-    word result = forward(thread, call);
+    word result = on_operation(thread, call);
     if (status_of(result) == 0 && call->size && call->size <= LARGEST_REMEMBERED_UPLOAD) {
         // Some applications name the wrong direction, which the runtime forgives.
         struct allocation_record source;

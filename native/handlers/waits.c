@@ -18,7 +18,7 @@ struct stream_position {
 static struct map events;
 
 static word wait_for(struct thread *thread, struct call *call, struct stream_position stream_position) {
-    word result = forward(thread, call);
+    word result = on_operation(thread, call);
     int32_t status = status_of(result);
     enum runtime runtime = call->entry->runtime;
     if (runtime == CANN) // where asking for the device leaves the last error alone
@@ -49,7 +49,7 @@ word on_wait(struct thread *thread, struct call *call) {
 
 // Only a copy to the host is sure to have waited for the stream.
 word on_blocking_copy(struct thread *thread, struct call *call) {
-    return call->direction == HIP_DEVICE_TO_HOST && call->size ? on_wait(thread, call) : forward(thread, call);
+    return call->direction == HIP_DEVICE_TO_HOST && call->size ? on_wait(thread, call) : on_operation(thread, call);
 }
 
 static void forget_events(void) {
@@ -60,7 +60,7 @@ static void forget_events(void) {
 
 word on_record_event(struct thread *thread, struct call *call) {
     struct stream_position stream_position = {stream_of(call), now()};
-    word result = forward(thread, call);
+    word result = on_operation(thread, call);
     if (status_of(result) != 0)
         return result;
     lock_tables();

@@ -58,7 +58,7 @@ struct agent {
 
     // Set by Python. A function that returns a callable wants it called after the real call.
     python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;
-    python_object *allocate, *free; // null unless a hook wants them
+    python_object *allocate, *free, *operation; // null unless a hook wants them
     uint32_t trace, wants_tensors;
     atomic_uint saw_tensors; // set by the shim
     atomic_uint storage_failed;

@@ -52,7 +52,7 @@ PARTIAL_FORMATS = [
 # Python never reads these. A new struct or constant in a header belongs either here or in a mirror.
 C_ONLY_STRUCTS = """
     arguments bootstrap bytes extent floating_point frame_record installation ipc_handle lane launch map map_slot
-    object outermost_call python_call stack thread
+    object outermost_call pitched_pointer python_call stack thread
 """
 C_ONLY_CONSTANTS = """
     ALLOCATIONS_REMEMBERED DEVICE_UNKNOWN LARGEST_REMEMBERED_UPLOAD LOG_CHUNK_COUNT LOG_CHUNK_SIZE LOG_COUNTER_COUNT
@@ -60,7 +60,7 @@ C_ONLY_CONSTANTS = """
     STRUCTS_16_BIT STRUCTS_CURRENT STRUCTS_UNKNOWN FOR_HOOKS
 """
 
-ENUM_PREFIXES = {shim.Passing: "ARGS_", shim.Source: "FROM_", shim.GraphChange: "GRAPH_"}
+ENUM_PREFIXES = {shim.Passing: "ARGS_", shim.Source: "FROM_", shim.GraphChange: "GRAPH_", shim.Task: "TASK_"}
 C_NAMES = {
     "FROM_FAT_BINARY": "FAT_BINARY",
     "LAUNCH_LAUNCHED": "RECORD_LAUNCH",
@@ -95,7 +95,7 @@ def definitions(keyword):
 def ffi():
     structs = dict(definitions("struct"))
     # These come first since others hold them by value.
-    inner = ["dim3", "extent", "ipc_handle", "record", "allocation_record"]
+    inner = ["dim3", "extent", "ipc_handle", "pitched_pointer", "record", "allocation_record"]
     shared = [structs[tag] for tag in inner + sorted(set(structs) - {*inner, *C_ONLY_STRUCTS.split()})]
     enums = [text for tag, text in definitions("enum") if tag != "entry_id"]  # Python gets those from the shim
     ffi = cffi.FFI()
