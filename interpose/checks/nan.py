@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy
+
 import interpose
 from interpose import Buffer, Check, Use
 from interpose.checks.float_tensors import NO_TENSORS, FloatTensor, float_tensors, has_no_neighbours, is_output
@@ -106,7 +108,9 @@ class Nan:
         untyped = [use for use in untyped if not is_output(use)]
         # In a graph that is checked as a whole, an earlier kernel may have spoilt an input since we read it.
         unseen = [*(use.buffer for use in untyped), *(each.buffer for each in tensors if launch.spans_graph)]
-        if _has_scalar(launch, kind) or any(self._sightings.explain(buffer, kind) for buffer in unseen):
+        if _has_scalar(launch, kind, output.changes.dtype) or any(
+            self._sightings.explain(buffer, kind) for buffer in unseen
+        ):
             return
         remarks = self._bad_inputs(launch, kind, tally, [tensor for tensor in tensors if tensor.is_input])
         if remarks is None:
@@ -156,9 +160,14 @@ class Nan:
             )
 
 
-def _has_scalar(launch: interpose.Launch, kind: str) -> bool:
+def _has_scalar(launch: interpose.Launch, kind: str, dtype: str) -> bool:
     """A kernel that is given NaN or Inf as a number, to fill or mask with, is meant to write it."""
     values = [argument.typed for argument in launch.args if argument.slot.is_pointer is False]
+    # aclnn sends a scalar as a host input of the tensor's dtype. What follows its first element may be stale.
+    element = interpose.numpy_dtype(dtype)
+    for argument in launch.args:
+        if argument.slot.kind != "tiling" and len(data := argument.host_data or b"") >= element.itemsize:
+            values.append(float(numpy.frombuffer(data, element, 1)[0].real))
     return any(map(math.isnan if kind == NAN else math.isinf, _floats(values)))
 
 

@@ -123,7 +123,9 @@ word forward_unrecorded(struct call *call) {
     if (call->real)
         return call->entry->forward(call);
     // Only a weak reference can get here: it binds to our export although no runtime has the function.
-    if (call->entry->handle == on_dfx_ring || call->entry == &entries[ID___hipRegisterFatBinary])
+    handler *handle = call->entry->handle;
+    if (handle == on_dfx_ring || handle == on_create_tensor || handle == on_create_tensor_list ||
+        handle == on_executor_cache || call->entry == &entries[ID___hipRegisterFatBinary]) // these return no status
         return 0;
     return call->entry->runtime == HIP ? HIP_NOT_SUPPORTED : CANN_NOT_SUPPORTED;
 }

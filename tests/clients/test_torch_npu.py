@@ -15,7 +15,7 @@ from tests.integration.dumps.tools import disk_usage, on_cann, replays
 PROGRAMS = Path(__file__).parent / "programs"
 OPERATORS = (
     *("add", "add scalar", "add scalar again", "sub broadcast", "mul", "mul scalar", "div scalar", "fill"),
-    *("in place", "sum", "matmul", "backward", "float16"),
+    *("mask", "in place", "sum", "matmul", "backward", "float16"),
 )
 OUTPUTS = {
     "npu_operators.py": "".join(f"{name} True\n" for name in OPERATORS),

@@ -82,7 +82,7 @@ def as_triton():
 def descriptions():
     """Launches a pointer that aclnn has been told various things about, and names each launch."""
     library, address = ctypes.CDLL("libopapi.so"), rt.allocate(256)
-    library.aclCreateTensor.restype = ctypes.c_uint64
+    library.aclCreateTensor.restype = library.aclCreateTensorList.restype = ctypes.c_uint64
     float32, float16, plain, tiled = 0, 1, 2, 29
 
     def describe(dtype, shape, strides=None, form=plain):
@@ -99,6 +99,13 @@ def descriptions():
     launch("two-shapes", describe(float32, (8,)), describe(float32, (2,)))
     launch("two-dtypes", describe(float32, (8,)), describe(float16, (16,)))
     launch("destroyed")
+    listed = ctypes.c_uint64(library.aclCreateTensorList(buffer(describe(float16, (4,))), ctypes.c_uint64(1)))
+    launch("listed")
+    succeed(library.aclDestroyTensorList(listed))
+    launch("list-destroyed")
+    moved = describe(float32, (8,))
+    succeed(library.aclSetRawTensorAddr(ctypes.c_uint64(moved), ctypes.c_uint64(address + 128)))
+    launch("moved", moved)
     launch("tiled", describe(float16, (3, 2), form=tiled))
     launch("other-thread", in_thread(lambda: describe(float32, (8,))))
     describe(float32, (8,))

@@ -27,6 +27,7 @@ OPERATORS = {
     "mul scalar": lambda x, y: x * 0.5,
     "div scalar": lambda x, y: x / 4,
     "fill": lambda x, y: torch.ones_like(x) + torch.zeros_like(y) + torch.full_like(x, 7),
+    "mask": lambda x, y: torch.full_like(x, -torch.inf) + y,
     "in place": in_place,
     "sum": lambda x, y: x.sum(0),
     "matmul": lambda x, y: x @ y.t(),

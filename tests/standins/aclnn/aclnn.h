@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 typedef struct aclTensor aclTensor;
+typedef struct aclTensorList aclTensorList;
 typedef struct aclScalar aclScalar;
 typedef struct aclIntArray aclIntArray;
 typedef struct aclOpExecutor aclOpExecutor;
@@ -18,9 +19,12 @@ enum { ACLNN_ERR_PARAM_INVALID = 161002, ACLNN_ERR_INNER_FIND_KERNEL_ERROR = 561
 /* libnnopbase.so */
 aclTensor *aclCreateTensor(const int64_t *shape, uint64_t rank, int dtype, const int64_t *strides, int64_t offset,
                            int format, const int64_t *storage_shape, uint64_t storage_rank, void *data);
+aclTensorList *aclCreateTensorList(const aclTensor *const *tensors, uint64_t count);
 aclScalar *aclCreateScalar(void *value, int dtype);
 aclIntArray *aclCreateIntArray(const int64_t *values, uint64_t count);
 int aclDestroyTensor(const aclTensor *tensor);
+int aclDestroyTensorList(const aclTensorList *list);
+int aclSetRawTensorAddr(aclTensor *tensor, void *data);
 int aclDestroyScalar(const aclScalar *scalar);
 int aclDestroyIntArray(const aclIntArray *array);
 int CommonOpExecutorRun(void *workspace, uint64_t size, aclOpExecutor *executor, void *stream);

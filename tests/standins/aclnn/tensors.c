@@ -16,6 +16,32 @@ aclTensor *aclCreateTensor(const int64_t *shape, uint64_t rank, int dtype, const
     return tensor;
 }
 
+/* Only for a tensor that has no offset. */
+int aclSetRawTensorAddr(aclTensor *tensor, void *data) {
+    tensor->data = (uint64_t)data;
+    return 0;
+}
+
+struct aclTensorList {
+    uint64_t count;
+    const aclTensor *tensors[];
+};
+
+aclTensorList *aclCreateTensorList(const aclTensor *const *tensors, uint64_t count) {
+    aclTensorList *list = malloc(sizeof *list + count * sizeof *tensors);
+    list->count = count;
+    memcpy(list->tensors, tensors, count * sizeof *tensors);
+    return list;
+}
+
+/* The list owns its tensors. */
+int aclDestroyTensorList(const aclTensorList *list) {
+    for (uint64_t i = 0; i < list->count; i++)
+        free((void *)list->tensors[i]);
+    free((void *)list);
+    return 0;
+}
+
 static double number(const void *value, int dtype) {
     switch (dtype) {
     case ACL_DOUBLE:
