@@ -1,4 +1,4 @@
-"""Builds the two native libraries through native/Makefile. Everything else is in pyproject.toml."""
+"""Builds the native libraries through native/Makefile. Everything else is in pyproject.toml."""
 
 import os
 import platform
@@ -12,7 +12,11 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, PlatformError
 
-MAKE_TARGETS = {"interpose.libinterpose": "shim", "interpose.libbootstrap": "bootstrap"}
+MAKE_TARGETS = {
+    "interpose.libinterpose": "shim",
+    "interpose.libbootstrap": "bootstrap",
+    "interpose.libinterpose_pytorch": "pytorch",
+}
 
 
 def check_machine() -> None:

@@ -1,4 +1,4 @@
-# Builds the shim and the bootstrap library into $(OUT). setup.py runs this; tests run it with other compilers and flags.
+# Builds the three libraries into $(OUT). setup.py runs this; tests run it with other compilers and flags.
 export OUT ?= ../interpose
 CFLAGS ?= -O2 -g -flto=auto
 WARNINGS ?= -Wall -Wextra
@@ -9,7 +9,8 @@ SHIM_FLAGS = -Wl,-Bsymbolic-functions,-z,noseparate-code
 # On x86, gcc clears a struct with `rep stos`, which would take a fifth of a recorded launch. Others lack the option.
 NO_REP = -mstringop-strategy=libcall
 SHIM_FLAGS += $(shell $(CC) $(NO_REP) -fsyntax-only -x c /dev/null 2>/dev/null && echo $(NO_REP))
-SOURCES = $(filter-out python/bootstrap.c loader/old_glibc.c,$(wildcard *.c */*.c))
+SOURCES = $(filter-out python/bootstrap.c loader/old_glibc.c pytorch/%,$(wildcard *.c */*.c))
+PYTORCH_SOURCES = $(wildcard pytorch/*.c) base/map.c loader/objects.c
 
 # Room for the path of libpython, which the shim writes over this name.
 PLACEHOLDER = libpython-placeholder$(shell printf '%01000d' 0)
@@ -25,8 +26,8 @@ endef
 .ONESHELL:
 .SILENT:
 .SHELLFLAGS = -ec
-.PHONY: all shim bootstrap
-all: shim bootstrap
+.PHONY: all shim bootstrap pytorch
+all: shim bootstrap pytorch
 
 shim:
 	$(PREPARE)
@@ -38,3 +39,8 @@ bootstrap:
 	$(STAND_IN) -x c /dev/null -Wl,-soname,$(PLACEHOLDER) -o "$$scratch/python"
 	$(LINK) -O2 python/bootstrap.c -o "$$scratch/new" -Wl,--no-as-needed "$$scratch/python" "$$scratch/dl" "$$scratch/pthread" -lm
 	mv "$$scratch/new" "$$OUT/libbootstrap.so"
+
+pytorch:
+	$(PREPARE)
+	$(LINK) $(CFLAGS) $(PYTORCH_SOURCES) -o "$$scratch/new" $(LDFLAGS) $(SHIM_FLAGS) "$$scratch/dl" "$$scratch/pthread"
+	mv "$$scratch/new" "$$OUT/libinterpose_pytorch.so"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bed.cache import REPOSITORY, cached, missing
+from tests.bed.cache import REPOSITORY, cached, check, missing, tool
 
 
 def installed(*arguments):
@@ -41,3 +41,14 @@ def with_packages(name, *folders, start=""):
         (packages / "clients.pth").write_text("\n".join(lines) + "\n")
 
     return cached(f"python-{name}", [lines], make) / "bin/python"
+
+
+def with_old_torch():
+    """Another Python, with the oldest PyTorch that is supported. PyPI has no CPU build of it."""
+    packages = ["python=3.12", "pytorch=2.4.0=cpu_generic*"]
+
+    def install(folder):
+        channel = ["--override-channels", "-c", "conda-forge"]
+        check(tool("micromamba"), "create", "-y", "-p", folder / "prefix", *channel, *packages)
+
+    return cached("old-torch", packages, install) / "prefix/bin/python"

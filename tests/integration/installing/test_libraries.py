@@ -1,4 +1,4 @@
-"""What the two native libraries ask of a process, and what they add to it."""
+"""What the native libraries ask of a process, and what they add to it."""
 
 import re
 
@@ -36,7 +36,7 @@ def symbol_versions(elf):
     return {name: need[1].name for name, need in asked.items() if need}
 
 
-@pytest.mark.parametrize("name", ["libinterpose.so", "libbootstrap.so"])
+@pytest.mark.parametrize("name", ["libinterpose.so", "libbootstrap.so", "libinterpose_pytorch.so"])
 def test_a_library_needs_only_an_old_glibc(folder, name):
     with open(folder / name, "rb") as file:
         elf = ELFFile(file)

@@ -32,7 +32,10 @@ def check_wheel(path, source):
         shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
     modules = {str(module.relative_to(source)) for module in (source / "interpose").rglob("*.py")}
     modules |= {str(template.relative_to(source)) for template in (source / "interpose").rglob("templates/*")}
-    assert shipped == modules | {"interpose/py.typed", "interpose/libinterpose.so", "interpose/libbootstrap.so"}
+    assert shipped == modules | {
+        "interpose/py.typed",
+        *(f"interpose/lib{name}.so" for name in ("interpose", "bootstrap", "interpose_pytorch")),
+    }
 
 
 def test_the_wheel_does_the_main_job_with_a_hook_package(source, tmp_path):

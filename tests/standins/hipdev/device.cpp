@@ -132,6 +132,12 @@ hipStream_t current_stream() {
     return current;
 }
 
+// A ROCm build has this part of the stable C interface, under the same name as a CUDA build.
+extern "C" int32_t aoti_torch_get_current_cuda_stream(int32_t, void **stream) {
+    *stream = current;
+    return 0;
+}
+
 extern "C" void hipdev_register() {
     c10::impl::registerDeviceGuard(DEVICE.type(), new Guard);
     c10::SetAllocator(DEVICE.type(), allocator());
