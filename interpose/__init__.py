@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from interpose.model.hooks import on_graph_launch as on_graph_launch
     from interpose.model.hooks import on_launch as on_launch
     from interpose.model.hooks import on_load as on_load
+    from interpose.model.hooks import on_operation as on_operation
     from interpose.model.kernel import Kernel as Kernel
     from interpose.model.launch import AllocationCall as AllocationCall
     from interpose.model.launch import GraphLaunch as GraphLaunch
@@ -32,6 +33,10 @@ if TYPE_CHECKING:
     from interpose.model.memory import Buffer as Buffer
     from interpose.model.memory import Memory as Memory
     from interpose.model.memory import hasher as hasher
+    from interpose.model.operations import Operation as Operation
+    from interpose.model.operations import Region as Region
+    from interpose.model.operations import Step as Step
+    from interpose.model.operations import Stream as Stream
     from interpose.model.options import Options as Options
     from interpose.runs.opening import open as open
     from interpose.runs.run import Run as Run
@@ -43,10 +48,11 @@ _NAMES_BY_MODULE = {
     "errors": ("Error", "InputError", "Refused", "Unavailable"),
     "model.arguments": ("Argument",),
     "model.check": ("Check", "Use"),
-    "model.hooks": ("on_allocate", "on_exit", "on_free", "on_graph_launch", "on_launch", "on_load"),
+    "model.hooks": ("on_allocate", "on_exit", "on_free", "on_graph_launch", "on_launch", "on_load", "on_operation"),
     "model.kernel": ("Kernel",),
     "model.launch": ("AllocationCall", "GraphLaunch", "Launch"),
     "model.memory": ("Allocation", "Buffer", "Memory", "hasher"),
+    "model.operations": ("Operation", "Region", "Step", "Stream"),
     "model.options": ("Options",),
     "dumps.dump": ("Dump",),
     "runs.opening": ("open",),

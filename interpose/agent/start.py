@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -35,6 +36,10 @@ class Agent:
         sys.stdout = sys.stderr = self._lines
         forbid_exit()
         self._hooks = load_hooks(self._config)
+        if any(hook.event == "on_operation" for hook in self._hooks):
+            from interpose.agent.operations import expanded
+
+            self._hooks = [each for hook in self._hooks for each in expanded(hook)]
         self._hooks_are_used = False
         self._run = self._config.output or job.default_folder(start_folder)
         self._code = Code()
@@ -60,7 +65,9 @@ class Agent:
 
             return call
 
-        def reset(_upcall: Upcall, _record: None) -> None:
+        def reset(upcall: Upcall, _record: None) -> None:
+            if process.hooks["on_other_call"]:
+                shim.agent.operation(ctypes.addressof(upcall), None)
             dispatcher.graphs.note_reset()
             process.release_devices()
 
@@ -77,6 +84,10 @@ class Agent:
                 from interpose.agent import allocations
 
                 setattr(agent, event, partial(allocations.enter, process, hooks))
+        if hooks := process.hooks["on_other_call"]:
+            from interpose.agent import operations
+
+            agent.operation = partial(operations.enter, process, hooks)
         agent.trace = self._config.trace
         process.make_folder()
         process.start_frameworks()

@@ -11,7 +11,13 @@ from interpose.model.selectors import Selectors
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _GENERATOR, _ASYNC = 0x20, 0x280  # flags of a code object
-_PARAMETERS = {"on_launch": "launch", "on_graph_launch": "graph", "on_load": "binary", "on_exit": ""}
+_PARAMETERS = {
+    "on_launch": "launch",
+    "on_graph_launch": "graph",
+    "on_load": "binary",
+    "on_operation": "operation",
+    "on_exit": "",
+}
 
 
 class Registration(NamedTuple):
@@ -38,7 +44,7 @@ def _register(event: str, function: Function, selectors: Selectors | None = None
         raise InputError(f"{event} takes no arguments: write @interpose.{event} above the function")
     # Calling such a function runs none of its body, so the hook would silently never fire.
     flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
-    if flags & _ASYNC or (flags & _GENERATOR and event in ("on_load", "on_exit")):
+    if flags & _ASYNC or (flags & _GENERATOR and event in ("on_load", "on_operation", "on_exit")):
         raise InputError(
             f"an {event} hook cannot {'be async' if flags & _ASYNC else 'yield'}: make it a plain function"
         )
@@ -91,6 +97,11 @@ def on_allocate(function: Function) -> Function:
 def on_free(function: Function) -> Function:
     """Call the function with an `AllocationCall` before each free. If it yields, the real call happens there."""
     return _register("on_free", function)
+
+
+def on_operation(function: Function) -> Function:
+    """Call the function with an `Operation` for each call that gives work to a stream or orders it, one at a time."""
+    return _register("on_operation", function)
 
 
 def on_load(function: Function) -> Function:

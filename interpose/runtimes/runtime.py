@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
     from interpose.runtimes.library import Installation
+    from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
 
@@ -64,6 +65,9 @@ class Runtime:
         raise NotImplementedError
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
+        raise NotImplementedError
+
+    def ordering(self, shim: Shim) -> Ordering:
         raise NotImplementedError
 
     def unused_code_finder(self, shim: Shim) -> Callable[[], Iterable[str]]:

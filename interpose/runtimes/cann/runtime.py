@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
     from interpose.runtimes.shim import Shim, Upcall
@@ -61,6 +62,11 @@ class CannRuntime(Runtime):
         from interpose.runtimes.cann.adapter import CannAdapter
 
         return CannAdapter(shim, timeout)
+
+    def ordering(self, shim: Shim) -> Ordering:
+        from interpose.runtimes.cann.ordering import CannOrdering
+
+        return CannOrdering(shim)
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.cann.editor import CannEditor

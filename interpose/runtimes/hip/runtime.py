@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
     from interpose.runtimes.shim import Shim, Upcall
@@ -51,6 +52,11 @@ class HipRuntime(Runtime):
         from interpose.runtimes.hip.adapter import HipAdapter
 
         return HipAdapter(shim, timeout)
+
+    def ordering(self, shim: Shim) -> Ordering:
+        from interpose.runtimes.hip.ordering import HipOrdering
+
+        return HipOrdering(shim)
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.hip.editor import HipEditor
