@@ -32,6 +32,9 @@ def limits(call: str, code: KernelCode | None, target: str | None) -> Limits:
     if code.parameters is None:
         return found
     end = max((parameter.offset + parameter.size for parameter in code.parameters), default=0)
+    # Kernels in assembly name their parameters. rocBLAS passes those more than they declare, and HIP drops the rest.
+    if any(parameter.name for parameter in code.parameters):
+        return found._replace(argument_size=end)
     # Callers pass a struct, which is padded to the alignment of its members.
     alignment = 16 if any(each.size % 16 == each.offset % 16 == 0 for each in code.parameters) else 8
     return found._replace(argument_size=end, padded_argument_size=end + -end % alignment)
