@@ -1,5 +1,6 @@
 """Reads the text files that users write, and writes ours so that only their owner can read them."""
 
+import errno
 import io
 import json
 import os
@@ -13,6 +14,7 @@ from interpose.text import byte_count
 # A manifest with all the pointers and buffers that a dump can have takes less than half of each.
 MAX_JSON_SIZE = 128 << 20
 MAX_JSON_VALUES = 4_000_000
+_OUT_OF_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def read_source(path: Path, limit: int, errors: str = "strict") -> str:
@@ -62,6 +64,10 @@ def write_private(path: Path, data: bytes | Iterable[bytes | bytearray]) -> None
         with open(partial, "wb", opener=private_opener) as file:
             file.writelines([data] if isinstance(data, bytes) else data)
         partial.replace(path)
+    except OSError as error:
+        if error.errno in _OUT_OF_ROOM and error.filename is None:  # a failed write does not say which file it was
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from interpose import binaries
 from interpose.agent.events import Resume
@@ -24,6 +25,7 @@ class Loaded:
     def __init__(self, process: Process, native: NativeBinary) -> None:
         self.runtime = RUNTIMES[native.runtime]
         self.library = _library(process, native)
+        self.magic = native.magic
         self.images: dict[str | None, Image] = {}
         self._read: Callable[[], Binary] | None = None
         self._problem = ""
@@ -50,6 +52,7 @@ class Code:
 
     def __init__(self) -> None:
         self._loaded: dict[int, Loaded] = {}
+        self._images: WeakValueDictionary[object, Image] = WeakValueDictionary()  # their kernels keep them alive
 
     def load(self, process: Process, upcall: Upcall) -> Resume | None:
         loaded = self._find(process, upcall.binary.contents)
@@ -117,9 +120,16 @@ class Code:
             if target:
                 _warn_of_missing_target(process, loaded, target)
             image = adapter.choose_image(binary, target)
-            # Searching the operator packages takes a while, and only hooks read tensors' names.
-            loaded.images[target] = binaries.find_description(image) if process.hooks["on_launch"] else image
+            loaded.images[target] = self._decoded_once(process, loaded, image)
         return loaded.images[target]
+
+    def _decoded_once(self, process: Process, loaded: Loaded, image: Image) -> Image:
+        """Code that is loaded again gets its earlier image, with all that was decoded of it."""
+        key = image.code_hash, loaded.library, loaded.magic  # the last two can add to what the bytes say
+        if (earlier := self._images.get(key)) is None:
+            # Searching the operator packages takes a while, and only hooks read tensors' names.
+            earlier = self._images[key] = binaries.find_description(image) if process.hooks["on_launch"] else image
+        return earlier
 
     def _only_owner(self, process: Process, name: str, device: int) -> Loaded | None:
         owners = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 from interpose.agent.output import Lines
@@ -36,15 +37,20 @@ class Journal:
         self._findings = 0
         self._counts: Counter[str] = Counter()
         self._counts_written = 0.0
+        self._lost: Counter[str] = Counter()
 
     def append(self, event: str, **fields: Any) -> None:
         try:
             self._folder.append(event, **fields)
         except OSError as error:
-            self.storage_failed(error)
+            self.storage_failed(error, "findings" if event == "finding" else "events")
 
-    def storage_failed(self, error: OSError) -> None:
-        """The shim shares this flag, so that a full disk gets one message."""
+    def storage_failed(self, error: OSError, lost: str | None = None) -> None:
+        """`lost` says of what the run now lacks one more. The shim shares the flag, so a full disk gets one message."""
+        if lost:
+            self._lost[lost] += 1
+            with suppress(OSError):
+                self._folder.overwrite("lost", counts=dict(self._lost))
         if not self._shim.agent.storage_failed:
             self._shim.agent.storage_failed = 1
             say(
@@ -52,6 +58,8 @@ class Journal:
                 "but its run is incomplete; choose another folder with -o",
                 self._rank,
             )
+            with suppress(OSError):
+                self._folder.overwrite("storage_failed", errno=error.errno)
 
     def warn(self, message: str, kind: object = None, details: str = "", *, stops_launches: bool = False) -> None:
         """Once for each `kind`, by default the message. `stops_launches` marks a cause of a run without launches."""
@@ -69,7 +77,7 @@ class Journal:
         import traceback
 
         if isinstance(error, OSError) and str(error.filename).startswith(str(self._folder.path)):
-            self.storage_failed(error)
+            self.storage_failed(error, "saved files")
             return
         self.count(f"failures of {who}")
         frames = traceback.extract_tb(error.__traceback__)

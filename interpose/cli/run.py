@@ -77,8 +77,8 @@ def _report(config: Config, folder: Path, invocation: str, command: list[str], s
         lines += summary_text.render(report, brief=True) if processes else []
         if not report["launches"] and not report["kernels"]:
             lines += explain_no_launch(command[0], folder, processes)
-    lines += crash_text.render(crashes(processes, command=command, status=status))
+    lines += crash_text.render(crashes(processes, command=command, status=status, for_text=True))
     if lines:
         prefix = "" if job.rank() is None else f"[rank {job.rank()}] "
         say("\n".join(prefix + line for line in lines))
-    return len(report["findings"])
+    return len(report["findings"]) + int(report["lost"].get("findings", 0))

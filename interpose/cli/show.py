@@ -41,7 +41,7 @@ def _run(arguments: argparse.Namespace) -> str:
     address = None if arguments.address is None else _parse_address(arguments.address)
     entries = from_knowledge_options(arguments)
     processes = read_processes(arguments.path, entries)
-    failures = crashes(processes, address=address)
+    failures = crashes(processes, address=address, for_text=not arguments.json)
     report = summary.summarize(arguments.path, processes, entries)
     if arguments.json:
         for failure in failures:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,9 @@ from interpose.model.manifest import Read
 _CHUNK_SIZE = 1 << 20  # it stays in the processor's cache from the copy to the write
 # Looking into other processes' dumps costs a file look-up for each, so it is bounded.
 _WORTH_SHARING_BETWEEN_PROCESSES = 64 << 10
+_BYTES_WORTH_A_LOOK_UP = 8 << 10
 _MOST_FOREIGN_DUMPS = 2000
+_LINKS_TRIED = 3
 
 
 class NoRoom(Exception):
@@ -27,11 +29,16 @@ class NoRoom(Exception):
 class Content:
     size: int
     beginnings: list[str]  # the hash of the first chunk, of the first two, and so on
-    links: list[Path] = field(default_factory=list)
+    links: dict[Path, None] = field(default_factory=dict)  # oldest first; a list would be slow to search
 
     @property
     def hash(self) -> str:
         return self.beginnings[-1]
+
+    def newest_links(self) -> list[Path]:
+        with suppress(RuntimeError):  # another thread changed them just now
+            return list(islice(reversed(self.links), _LINKS_TRIED))
+        return []
 
 
 class Contents:
@@ -41,7 +48,7 @@ class Contents:
         self._process = process
         self.max_size = max_size
         self.used = 0
-        self._by_beginning: dict[tuple[int, str], list[Content]] = {}
+        self._by_beginning: dict[tuple[int, str], dict[Content, None]] = {}
 
     def store(self, read: Read, size: int, dump: Path, name: str, make_room: Callable[[], bool]) -> tuple[Content, str]:
         """Put `size` bytes into a dump under `name`, where {} stands for their hash.
@@ -56,16 +63,16 @@ class Contents:
         try:
             content = Content(size, _write(read, size, partial))
             name = name.format(content.hash)
-            if not self._borrow(content, dump / name, name):
+            if not self._borrow(content, dump, name):
                 partial.replace(dump / name)
         except BaseException:
             self.used -= size
             raise
         finally:
             partial.unlink(missing_ok=True)
-        content.links.append(dump / name)
+        content.links[dump / name] = None
         for beginning in content.beginnings:
-            self._by_beginning.setdefault((size, beginning), []).append(content)
+            self._by_beginning.setdefault((size, beginning), {})[content] = None
         return content, name
 
     def reserve(self, size: int, make_room: Callable[[], bool]) -> None:
@@ -75,51 +82,61 @@ class Contents:
         self.used += size
 
     def release(self, content: Content, path: Path) -> None:
-        content.links.remove(path)
+        content.links.pop(path, None)
         if content.links:
             return
         self.used -= content.size
         for beginning in content.beginnings:
             alike = self._by_beginning[content.size, beginning]
-            alike.remove(content)
+            del alike[content]
             if not alike:
                 del self._by_beginning[content.size, beginning]
 
     def _recognise(self, read: Read, size: int) -> Content | None:
         """Read on, writing nothing, for as long as the bytes are those of some stored content."""
         hasher = xxhash.xxh3_128()
-        alike: list[Content] = []
+        alike: dict[Content, None] = {}
         for offset in range(0, size or 1, _CHUNK_SIZE):
             hasher.update(read(offset, min(_CHUNK_SIZE, size - offset)))
-            alike = self._by_beginning.get((size, hasher.hexdigest()), [])
+            alike = self._by_beginning.get((size, hasher.hexdigest()), {})
             if not alike:
                 return None
-        return next(reversed(alike), None)
+        return next(reversed(list(alike)), None)  # these are equal in all their bytes, so there are few
 
     @staticmethod
     def _link(content: Content, path: Path) -> bool:
         """Fails where the user deleted the earlier dumps, or the file system has no hard links or no more."""
-        for source in content.links[:-4:-1]:
+        for source in content.newest_links():
             with suppress(OSError):
                 if path not in content.links:
                     os.link(source, path)
                 if not content.links:  # another thread released it meanwhile
                     return False
-                content.links.append(path)
+                content.links[path] = None
                 return True
         return False
 
-    def _borrow(self, content: Content, path: Path, name: str) -> bool:
+    def _borrow(self, content: Content, dump: Path, name: str) -> bool:
         """Link to the copy that another process of the run holds. Ranks often have the same weights."""
         if content.size < _WORTH_SHARING_BETWEEN_PROCESSES or content.hash not in name:
             return False
-        others = (process for process in self._process.parent.iterdir() if process != self._process)
-        with suppress(OSError):
-            for dump in islice((dump for process in others for dump in process.glob("dumps/*")), _MOST_FOREIGN_DUMPS):
+        look_ups = min(content.size // _BYTES_WORTH_A_LOOK_UP, _MOST_FOREIGN_DUMPS)
+        with suppress(OSError), closing(self._foreign_dumps(dump.name, look_ups)) as others:
+            for other in islice(others, 2 * look_ups):
                 with suppress(FileNotFoundError):
-                    os.link(dump / name, path)
+                    os.link(f"{other}/{name}", dump / name)
                     return True
         return False
+
+    def _foreign_dumps(self, likeliest: str, most_processes: int) -> Generator[str, None, None]:
+        """First those of the same launch. Folders are listed only as far as needed."""
+        with os.scandir(self._process.parent) as entries:
+            others = (f"{entry.path}/dumps" for entry in entries if entry.name != self._process.name)
+            folders = list(islice(others, most_processes))
+        yield from (f"{folder}/{likeliest}" for folder in folders)
+        for folder in folders:
+            with suppress(OSError), os.scandir(folder) as dumps:
+                yield from (dump.path for dump in dumps)
 
 
 def _write(read: Read, size: int, path: Path) -> list[str]:

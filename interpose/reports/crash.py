@@ -1,8 +1,6 @@
 """Which kernel crashed or hangs, from the latest launches and waits of each process."""
 
 import os
-import re
-import shlex
 from bisect import insort
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,8 +8,9 @@ from typing import Any
 
 from interpose.errors import InputError
 from interpose.reports import fault_address
+from interpose.reports.advice import Advisor
 from interpose.reports.source_lines import SourceLines
-from interpose.reports.unfinished import covers, unfinished
+from interpose.reports.unfinished import by_stream, covers, unfinished
 from interpose.runs.lanes import Wait
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
@@ -19,8 +18,9 @@ from interpose.runtimes.error_codes import ErrorCodes
 from interpose.runtimes.runtime import runtime_named
 
 _LAUNCHES_LISTED = 200
-_NAMES_IN_COMMAND = 4
-_DUMPS_TO_KEEP = 3
+_OLDEST_LISTED = 20
+STREAMS_LISTED = 8
+PROCESSES_IN_FULL = 8
 _END_OF_TIME = 1 << 64
 
 
@@ -30,9 +30,14 @@ def crashes(
     address: int | None = None,
     command: Sequence[str] | None = None,
     status: int | None = None,
+    for_text: bool = False,
 ) -> list[dict[str, Any]]:
-    """A report on each process that failed or has not ended. `command` and `status` are known only to `run`."""
-    reports, sources = [], SourceLines()
+    """A report on each process that failed or has not ended. `command` and `status` are known only to `run`.
+
+    The text gives only a line to most processes that were merely stopped, so `for_text` does not list their launches.
+    """
+    reports: list[tuple[tuple[bool, int], dict[str, Any]]] = []
+    sources = SourceLines()
     for process in processes:
         own_status = status if process.parent == os.getpid() else None
         state = "died" if own_status is not None and own_status < 0 else process.state
@@ -42,7 +47,8 @@ def crashes(
         if not (cut_short or troubled or address is not None):
             continue
         analysis = _Analysis(process, address, sources)
-        report = analysis.report(command)
+        in_full = not for_text or len(reports) < PROCESSES_IN_FULL or analysis.has_failed or address is not None
+        report = analysis.report(command, in_full)
         if cut_short or report["errors"] or report["fault"] or address is not None:
             reports.append((analysis.urgency, {**report, "state": state, "status": own_status}))
     return [report for _, report in sorted(reports, key=lambda entry: entry[0])]
@@ -52,7 +58,7 @@ def refused_launches(process: Process) -> list[dict[str, Any]]:
     """Launch calls in the rings that the runtime turned down: the latest for each kernel and code."""
     if not any(lane.has_failed_call() for lane in process.lanes):
         return []
-    latest = {(launch.kernel, launch.status): launch for launch in process.latest[0] if launch.status}
+    latest = {(launch.kernel, launch.status): launch for launch in process.latest()[0] if launch.status}
     return [
         {**process.identity, **_launch_json(launch), "explanation": _codes(kernel.runtime).explain(status)}
         for (kernel, status), launch in latest.items()
@@ -65,7 +71,7 @@ class _Analysis:
         self._process = process
         self._sources = sources
         self._address = address
-        self._launches, waits = process.latest
+        self._launches, waits = process.latest()
         self._dumps = process.dumps_by_launch()
         launch_calls = {launch.record.call for launch in self._launches}
         self._our_waits = {wait for wait in waits if wait.status and wait.call in launch_calls}
@@ -88,6 +94,10 @@ class _Analysis:
         for launch in filter(None, [self._named, *failed]):
             if launch not in self._suspects:
                 insort(self._suspects, launch, key=lambda suspect: suspect.record.time)
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._fault or self._errors)
 
     @property
     def urgency(self) -> tuple[bool, int]:
@@ -119,13 +129,13 @@ class _Analysis:
     def _culprit(self) -> tuple[StoredLaunch | None, str | None]:
         if self._named:
             return self._named, "task"
-        if not self._process.sync or not (self._fault or self._errors):
+        if not self._process.sync or not self.has_failed:
             return None, None
         # A launch that hangs is followed by others, each of which times out too.
         in_flight = [launch for launch in self._suspects if self._fault or launch.record.time <= self._errors[0].time]
         return (in_flight[0], "sync") if len(in_flight) == 1 else (None, None)
 
-    def report(self, command: Sequence[str] | None) -> dict[str, Any]:
+    def report(self, command: Sequence[str] | None, in_full: bool) -> dict[str, Any]:
         culprit, known_by = self._culprit()
         address = self._address
         if address is None and self._fault and self._fault["address"]:
@@ -133,13 +143,14 @@ class _Analysis:
         place = None
         if address is not None:
             place = fault_address.describe(self._process, address, self._failed_at, self._ran(), self._suspects)
-        listed = self._suspects[: -_LAUNCHES_LISTED - 1 : -1]
-        if culprit and culprit not in listed:
-            listed.append(culprit)
+        streams = by_stream(self._suspects)
+        listed = self._listed(streams, culprit) if in_full else []
         # The application's own call is the one that its user knows.
         by_preference = sorted(self._errors, key=self._is_our_wait)
         first_of_each = {error.status: error for error in reversed(by_preference)}
-        return {
+        advisor = Advisor(self._process, command)
+        names = self._likeliest_kernels(culprit, place) if in_full else []
+        report = {
             **self._process.identity,
             "sync": self._process.sync,
             "fault": self._fault_json(),
@@ -149,10 +160,18 @@ class _Analysis:
             and {"index": culprit.record.launch_index, "known_by": known_by, **self._member(culprit)},
             "unfinished": [{**_launch_json(launch), **self._saved(launch)} for launch in listed],
             "unfinished_count": len(self._suspects),
+            "streams": [_stream_json(launches) for launches in streams],
             "older_dropped": self._older_dropped(),
             "launched_after_failure": self._later,
-            "rerun": self._rerun(culprit, place, command),
+            "rerun": advisor.rerun(names, has_culprit=culprit is not None) if names else None,
         }
+        return {**report, "advice": advisor.next_steps(report, self._symptoms())}
+
+    def _listed(self, streams: list[list[StoredLaunch]], culprit: StoredLaunch | None) -> list[StoredLaunch]:
+        """Newest first. A stream stops at its oldest launches, so those are listed however many came after them."""
+        ends = (launch for each in streams[:STREAMS_LISTED] for launch in (*each[:_OLDEST_LISTED], each[-1]))
+        listed = {culprit, *ends, *self._suspects[-_LAUNCHES_LISTED:]}
+        return [launch for launch in reversed(self._suspects) if launch in listed]
 
     def _saved(self, launch: StoredLaunch) -> dict[str, Any]:
         """The log has no call stacks, but a launch's dump or finding does."""
@@ -191,6 +210,7 @@ class _Analysis:
         codes = _codes(fault["runtime"])
         reasons = codes.fault_reasons(fault["reason"] or 0)
         explanation = ", ".join(reasons) or (fault["code"] and codes.explain(fault["code"]))
+        explanation = codes.queue_error if fault["queue_error"] else explanation
         kept = {key: fault[key] for key in ("runtime", "address", "task", "task_stream", "device", "code")}
         return {**kept, "explanation": explanation or None}
 
@@ -203,27 +223,20 @@ class _Analysis:
         """The wait of a hook, or of --sync, is logged under the call of its launch."""
         return error in self._our_waits
 
-    def _rerun(
-        self, culprit: StoredLaunch | None, place: dict[str, Any] | None, command: Sequence[str] | None
-    ) -> str | None:
-        """The command that saves the inputs of the likeliest launches next time."""
-        if not self._suspects:
-            return None
+    def _likeliest_kernels(self, culprit: StoredLaunch | None, place: dict[str, Any] | None) -> list[str]:
         is_one_kernel = culprit is not None and (not culprit.is_graph or self._failed_members(culprit))
         users = place["launches"] if place and not is_one_kernel else []
-        names = [user["name"] for user in users if user["unfinished"]]
-        if not names:
-            launches = [culprit] if culprit else self._suspects[::-1]
-            kernels = (each for one in launches for each in self._failed_members(one) or one.members or [one])
-            names = [kernel.kernel.label for kernel in kernels]
-        globs = [re.sub(r"([*?\[])", r"[\1]", name) for name in dict.fromkeys(names)]
-        words = ["interpose", "run"] + ["--sync"] * (culprit is None or self._process.sync)
-        for glob in globs if len(globs) <= _NAMES_IN_COMMAND else ["*"]:
-            words += [f"--dump={glob}"] if glob.startswith("-") else ["--dump", glob]
-        words += ["--keep-last", str(_DUMPS_TO_KEEP)]
-        if self._process.rank is not None:
-            words += ["--rank", str(self._process.rank)]
-        return shlex.join([*words, "--", *(command or self._process.command)])
+        if names := [user["name"] for user in users if user["unfinished"]]:
+            return names
+        launches = [culprit] if culprit else self._suspects[::-1]
+        return [each.kernel.label for one in launches for each in self._failed_members(one) or one.members or [one]]
+
+    def _symptoms(self) -> set[str]:
+        codes = [(self._codes(error), error.status) for error in self._errors]
+        if self._fault:
+            codes.append((_codes(self._fault["runtime"]), self._fault["code"]))
+        found = {symptom for table, code in codes for symptom, among in table.symptoms.items() if code in among}
+        return found | {"bad access"} if self._fault and self._fault["address"] else found
 
 
 def _codes(runtime: str) -> ErrorCodes:
@@ -234,6 +247,13 @@ def _as_wait(launch: StoredLaunch) -> Wait:
     """A launch call can report an earlier kernel's failure, as a wait does."""
     logged = launch.record
     return Wait(launch.thread, logged.call, logged.device, logged.time, logged.stream, logged.status)
+
+
+def _stream_json(launches: list[StoredLaunch]) -> dict[str, Any]:
+    first = launches[0].record
+    oldest = [launch.record.launch_index for launch in launches[:_OLDEST_LISTED]]
+    ends = {"oldest": oldest, "newest": launches[-1].record.launch_index}
+    return {"device": first.device, "stream": f"{first.stream:#x}", "unfinished_count": len(launches), **ends}
 
 
 def _launch_json(launch: StoredLaunch) -> dict[str, Any]:

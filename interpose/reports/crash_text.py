@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from interpose.model.frames import shortest, telling
+from interpose.reports.crash import PROCESSES_IN_FULL, STREAMS_LISTED
 from interpose.reports.summary_text import who
 from interpose.runtimes.error_codes import TIMED_OUT
 from interpose.text import byte_count, counted, printable
 
-_PROCESSES_IN_FULL = 8
 _LAUNCHES_SHOWN = 20
 _MEMBERS_SHOWN = 40
 _FRAMES_SHOWN = 3
@@ -17,21 +17,24 @@ _FRAMES_SHOWN = 3
 
 def render(reports: list[dict[str, Any]]) -> list[str]:
     """When one rank fails, the launcher kills the others. Those get a line each."""
-    failed = [report for report in reports if report["fault"] or report["errors"]]
-    asked_about = [report for report in reports if report["address"] and report["address"]["relation"] != "unknown"]
-    in_full = ([report for report in reports if report in failed or report in asked_about] or reports)[
-        :_PROCESSES_IN_FULL
-    ]
+    telling_more = [report for report in reports if report["fault"] or report["errors"] or _knows_address(report)]
+    in_full = (telling_more or reports)[:PROCESSES_IN_FULL]
     lines = [line for report in in_full for line in _report(report)]
     for report in reports:
-        if report not in in_full:
+        if not any(report is shown for shown in in_full):
             lines.append(f"{_headline(report)}, with {counted(report['unfinished_count'], 'unfinished launch')}")
+    for step in next((report["advice"] for report in in_full if report["advice"]), ()):
+        lines += [f"{step['why']}:", f"  {step['command']}"]
     rerun = next((report for report in in_full if report["rerun"] and _went_wrong(report)), None)
     if rerun and not _is_caught(rerun):
         if any("launches" in launch for launch in rerun["unfinished"]):
             lines.append("a kernel inside a graph is dumped with its buffers as they were before the whole graph")
         lines += ["to catch the inputs next time:", f"  {rerun['rerun']}"]
     return [printable(line) for line in lines]
+
+
+def _knows_address(report: dict[str, Any]) -> bool:
+    return bool(report["address"] and report["address"]["relation"] != "unknown")
 
 
 def _is_caught(report: dict[str, Any]) -> bool:
@@ -66,6 +69,8 @@ def _report(report: dict[str, Any]) -> Iterator[str]:
     if fault := report["fault"]:
         if fault["address"]:
             what = f"GPU memory fault at {fault['address']}"
+        elif fault["task"] is None:
+            what = "the runtime aborted after an error on the device"
         else:
             what = f"task {fault['task']} of stream {fault['task_stream']} failed with {fault['code']}"
         yield f"  {what}{_because(fault)}"
@@ -117,7 +122,7 @@ def _launches(report: dict[str, Any]) -> Iterator[str]:
         reason = "the runtime named its task" if culprit["known_by"] == "task" else "--sync waited for each launch"
         yield f"  the culprit ({reason}):"
         yield from _launch(next(each for each in launches if each["index"] == culprit["index"]), culprit["member"])
-        launches, count = [each for each in launches if each["index"] != culprit["index"]], count - 1
+        count -= 1
     amount = ("at least " if report["older_dropped"] else "") + counted(count, "launch")
     if not count:
         if not culprit:
@@ -125,18 +130,32 @@ def _launches(report: dict[str, Any]) -> Iterator[str]:
             yield "  no recorded launch is unfinished" + (", so the cause is probably on the host" if host_side else "")
     elif culprit:
         yield f"  also not known to have finished: {amount}, which `interpose trace` lists"
-        launches, count = [], 0
     elif not _went_wrong(report):
-        yield f"  {amount} not known to have finished, newest first; each stream is at its oldest or beyond:"
+        yield f"  {amount} not known to have finished, oldest first; each stream is at its oldest or beyond:"
     else:
         advice = "" if report["sync"] or count == 1 else " (only --sync tells which is the culprit)"
-        yield f"  suspects: {amount} not known to have finished, newest first{advice}:"
-    for launch in launches[:_LAUNCHES_SHOWN]:
-        yield from _launch(launch)
-    if count > _LAUNCHES_SHOWN:
-        yield f"    ... and {count - _LAUNCHES_SHOWN:,} older: `interpose trace` lists them"
+        yield f"  suspects: {amount} not known to have finished, oldest first{advice}:"
+    if not culprit:
+        yield from _streams(report["streams"], {launch["index"]: launch for launch in launches})
     if report["launched_after_failure"]:
         yield f"  {counted(report['launched_after_failure'], 'launch')} came after the failure"
+
+
+def _streams(streams: list[dict[str, Any]], launches: dict[int, dict[str, Any]]) -> Iterator[str]:
+    """A stream that hangs or dies does so at one of its oldest launches. The newest shows where the host had got to."""
+    shown = streams[:STREAMS_LISTED]
+    for stream in shown:
+        count, oldest = stream["unfinished_count"], stream["oldest"][: _LAUNCHES_SHOWN // len(shown)]
+        if len(streams) > 1:
+            yield f"   stream {stream['stream']} of device {stream['device']}, with {counted(count, 'launch')}:"
+        for index in oldest:
+            yield from _launch(launches[index])
+        if (between := count - len(oldest) - 1) > 0:
+            yield f"    ... {between:,} more, which `interpose trace` lists, and last:"
+        if between >= 0:
+            yield from _launch(launches[stream["newest"]])
+    if rest := streams[STREAMS_LISTED:]:
+        yield f"   ... and {counted(len(rest), 'more stream')}: `interpose show --json` lists them"
 
 
 def _launch(launch: dict[str, Any], failed_member: int | None = None) -> Iterator[str]:

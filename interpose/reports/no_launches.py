@@ -12,6 +12,8 @@ from interpose.runs.process import Process
 def explain_no_launch(program: str, folder: Path, processes: Sequence[Process]) -> list[str]:
     if any(warning.get("stops_launches") for process in processes for warning in process.events["warning"]):
         return ["no launch was seen; the warning above gives the likely cause"]
+    if errors := [process.storage_error for process in processes if process.storage_error]:
+        return [f"no launch was recorded: the run could not be written ({errors[0]}); name another folder with -o"]
     if processes:
         return [
             "no launch was seen, although the program called a runtime. Likely causes:",

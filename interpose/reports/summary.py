@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interpose.errors import InputError
 from interpose.model.origin import Origin
 from interpose.reports.crash import refused_launches
 from interpose.reports.source_lines import SourceLines
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 def summarize(path: Path, processes: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
     launches = {process: process.launches_by_kernel() for process in processes}
     counts: Counter[str] = Counter()
+    lost: Counter[str] = Counter()
     for process in processes:
+        lost.update(process.lost)
         for event in process.events["counts"][-1:]:
             counts.update({name: count for name, count in event["counts"].items() if isinstance(count, int)})
     warnings = [event["message"] for process in processes for event in process.events["warning"]]
@@ -41,6 +44,7 @@ def summarize(path: Path, processes: Sequence[Process], entries: Sequence[Kernel
         "findings": [finding for process in processes for finding in _findings(process, sources)],
         "warnings": list(dict.fromkeys(warnings + [problem for process in processes for problem in process.damage()])),
         "counts": dict(counts),
+        "lost": dict(lost),
         "unmatched": unmatched_hooks(processes),
         "unmatched_entries": unmatched_entries(entries, processes),
     }
@@ -83,6 +87,20 @@ def _dumps(process: Process) -> list[dict[str, Any]]:
     dumps = []
     for folder in process.dump_folders():
         event = events.get(folder.name, {"left_out": ["the outputs: the launch was not seen to finish"]})
+        if process.storage_error:
+            event = {**event, "left_out": _left_out_by_manifest(folder)}
         details = {"launch": event.get("launch"), "kernel": event.get("kernel"), "left_out": event["left_out"] or []}
         dumps.append({**process.identity, "path": str(folder), **details})
     return dumps
+
+
+def _left_out_by_manifest(folder: Path) -> list[str]:
+    """After a failed write, the events may tell of more or of less than the dump holds."""
+    from interpose.dumps.dump import Dump
+
+    try:
+        manifest = Dump(folder).manifest
+    except InputError as error:
+        return [f"everything: {error}"]
+    unfinished = ["the outputs: they could not be written, or the launch did not finish"]
+    return [*manifest["left_out"], *([] if manifest["finished"] else unfinished)]

@@ -38,6 +38,7 @@ def render(report: dict[str, Any], *, brief: bool = False) -> list[str]:
         lines += some([_finding(finding) for finding in report["findings"]], "finding")
         lines += some([_paragraph(f"warning: {warning}") for warning in report["warnings"]], "warning")
     lines += (f"{name}: {count:,}" for name, count in report["counts"].items() if count)
+    lines += (f"{what} that could not be written whole: {count:,}" for what, count in report["lost"].items())
     # Inside a launcher, each rank's `run` sees only itself, and most are not the selected one.
     alone_in_job = brief and len({process["rank"] for process in report["processes"]} - {None}) == 1
     for entry in report["unmatched"] if report["kernels"] else ():

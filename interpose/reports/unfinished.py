@@ -20,6 +20,14 @@ def queue_of(launch: StoredLaunch) -> tuple[int, ...]:
     return queue(launch.record.device, launch.record.stream, launch.thread)
 
 
+def by_stream(launches: Iterable[StoredLaunch]) -> list[list[StoredLaunch]]:
+    """In the order given, both the streams and each one's launches."""
+    streams: dict[tuple[int, ...], list[StoredLaunch]] = {}
+    for launch in launches:
+        streams.setdefault(queue_of(launch), []).append(launch)
+    return list(streams.values())
+
+
 def covers(wait: Wait, launch: StoredLaunch) -> bool:
     if wait.stream is None:
         return wait.device == launch.record.device

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 from interpose.files import MAX_JSON_SIZE, read_json
 from interpose.runs.lanes import refuse_newer
+from interpose.runs.writer import RESERVE_SIZE
 
 Event = dict[str, Any]
 _HEX = re.compile(r"0x[0-9a-fA-F]{1,16}")
@@ -59,9 +60,12 @@ _EVENTS: dict[str, dict[str, Any]] = {
     "fault": {
         "runtime": str,
         "address": (_HEX, None),
+        "queue_error": (bool, None),
         **dict.fromkeys(("reason", "task", "task_stream", "device", "code"), _NUMBER),
     },
     "exit": {},
+    "storage_failed": {"errno": _NUMBER},
+    "lost": {"counts": dict},
 }
 
 
@@ -128,6 +132,14 @@ def _event(line: bytes) -> Event | None:
         return None
     shape = _EVENTS.get(event["event"], {})
     return {**dict.fromkeys(shape), **event} if conforms(event, shape) else None
+
+
+def read_reserve(path: Path) -> list[Event]:
+    """The events that a process could no longer append. Its other lines are empty."""
+    if not path.is_file():
+        return []
+    with path.open("rb") as file:
+        return [event for line in file.read(RESERVE_SIZE).split(b"\n") if line and (event := _event(line))]
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

@@ -6,7 +6,6 @@ import heapq
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,7 +34,6 @@ class Process(ProcessFiles):
         lanes = [self._launches_in(lane.records(ring_only=ring_only, read_size=read_size)) for lane in self.lanes]
         return _by_time(lanes)
 
-    @cached_property
     def latest(self) -> tuple[list[StoredLaunch], list[Wait]]:
         """What the rings hold, oldest first. That takes the same time however long the run was."""
         waits: list[Wait] = []

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from interpose.model import record
 from interpose.model.record import LaunchRecord
 from interpose.runs.allocations import AllocationTable
-from interpose.runs.events import Event, read_events
+from interpose.runs.events import Event, read_events, read_reserve
 from interpose.runs.kernels import StoredKernel, StoredKernels
 from interpose.runs.lanes import Lane, decode_launch
-from interpose.runs.writer import DESCRIPTION, EVENTS, start_ticks
+from interpose.runs.writer import DESCRIPTION, EVENTS, RESERVE, start_ticks
 from interpose.text import counted, printable
 
 
@@ -62,7 +64,7 @@ class ProcessFiles:
     @cached_property
     def events(self) -> dict[str, list[Event]]:
         events = defaultdict(list)
-        for event in read_events(self.path / EVENTS):
+        for event in chain(read_events(self.path / EVENTS), read_reserve(self.path / RESERVE)):
             events[event["event"] if event else "damaged"].append(event or {})
         return events
 
@@ -123,9 +125,23 @@ class ProcessFiles:
         folders = self.dump_folders()
         return {int(index): path for path in folders if (index := path.name.partition("-")[0]).isdecimal()}
 
+    @property
+    def storage_error(self) -> str | None:
+        """Why the process could not write all of its run."""
+        codes = [event["errno"] or 0 for event in self.events["storage_failed"]]
+        return None if not codes else os.strerror(codes[0]) if codes[0] in errno.errorcode else "a write failed"
+
+    @property
+    def lost(self) -> dict[str, int]:
+        """How many dumps, findings and so on could not be written."""
+        counts = self.events["lost"][-1]["counts"] if self.events["lost"] else {}
+        return {what: count for what, count in counts.items() if isinstance(count, int)}
+
     def damage(self) -> list[str]:
-        """What could not be read so far."""
+        """What could not be written, and what could not be read so far."""
         names = [lane.ring.name for lane in self.lanes if lane.damaged] + ["lane-*"] * self.has_damaged_launch
         names += [EVENTS] * bool(self.events["damaged"]) + [DESCRIPTION] * (not self._described)
         damage = [f"{printable(str(self.path / name))} is cut short or damaged; the rest was read" for name in names]
+        if self.storage_error:
+            damage.append(f"the run of {self.label} is incomplete: it could not be written ({self.storage_error})")
         return damage + [printable(f"{kernel}: {problem}") for kernel, problem in self.tiling_problems.items()]

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 FORMAT = 1
 DESCRIPTION = "process.json"
 EVENTS = "events.jsonl"
+RESERVE = "reserve.jsonl"
+RESERVE_SIZE = 4096
+_PLACES_IN_RESERVE = {"storage_failed": 0, "lost": 2048}  # native/record/files.c uses the room between them
 
 
 def start_ticks(pid: int) -> int | None:
@@ -49,13 +52,26 @@ class ProcessFolder:
     def create(self) -> None:
         make_private_folder(self.path.parent)
         self.path.mkdir(mode=0o700)
+        write_private(self.path / RESERVE, b"\n" * RESERVE_SIZE)
         write_private(self.path / DESCRIPTION, json.dumps(self.description).encode())
 
     def append(self, event: str, **fields: Any) -> None:
         """Add a line to the events. One write in append mode, so threads and the shim can all do this."""
-        line = json.dumps({"event": event, "time": time.monotonic_ns(), **fields}) + "\n"
+        line = _line(event, fields)
         with open(self.path / EVENTS, "ab", buffering=0, opener=private_opener) as file:
-            file.write(line.encode())
+            written = file.write(line)
+            try:
+                while written < len(line):
+                    written += file.write(line[written:])
+            except OSError:
+                file.truncate(file.tell() - written)  # half a line would spoil the next one too
+                raise
+
+    def overwrite(self, event: str, **fields: Any) -> None:
+        """Put an event in its place in a file that has its space already, so that this works on a full disk."""
+        with open(self.path / RESERVE, "r+b", buffering=0) as file:
+            file.seek(_PLACES_IN_RESERVE[event])
+            file.write(_line(event, fields))
 
     def store_code(self, image: Image) -> str:
         """Keep a code object, and return its path within this folder."""
@@ -65,3 +81,7 @@ class ProcessFolder:
             path.parent.mkdir(mode=0o700, exist_ok=True)
             write_private(path, image.data)
         return name
+
+
+def _line(event: str, fields: dict[str, Any]) -> bytes:
+    return (json.dumps({"event": event, "time": time.monotonic_ns(), **fields}) + "\n").encode()

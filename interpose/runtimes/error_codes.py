@@ -13,6 +13,10 @@ class ErrorCodes(NamedTuple):
     others: Mapping[int, str] = {}
     timeouts: tuple[int, ...] = ()
     fault_bits: Mapping[int, str] = {}
+    #: The codes of `on_device` by their likely cause, which decides what a crash report advises.
+    symptoms: Mapping[str, tuple[int, ...]] = {}
+    #: What it means when the runtime ends the process over an error in one of the device's queues.
+    queue_error: str | None = None
 
     def is_timeout(self, code: int) -> bool:
         return code == TIMED_OUT or code in self.timeouts

@@ -13,6 +13,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+// Where reserve.jsonl takes each of our lines. Python's line follows them.
+enum { LONGEST_EVENT = 512 };
+enum reserve_place { RESERVE_FAILURE = 0, RESERVE_EXIT = LONGEST_EVENT, RESERVE_FAULT = 2 * LONGEST_EVENT };
+
 int write_all(int file, const char *data, size_t size) {
     sigset_t signals = hold_write_signals();
     int error = 0;
@@ -44,12 +48,6 @@ void say(const char *format, ...) {
     errno = saved_errno;
 }
 
-static void report_failure(int error) {
-    if (!atomic_exchange(&agent.storage_failed, 1))
-        say("cannot write in %s: %s; the application goes on, but its run is incomplete; choose another folder with -o",
-            agent.folder, strerror(error));
-}
-
 static int open_file(const char *name, int flags) {
     char *path;
     if (asprintf(&path, "%s/%s", agent.folder, name) < 0)
@@ -57,6 +55,27 @@ static int open_file(const char *name, int flags) {
     int file = open(path, flags | O_CREAT | O_CLOEXEC, 0600);
     free(path);
     return file;
+}
+
+// The file got its space when the folder was made, so this works on a full disk.
+static void write_to_reserve(enum reserve_place place, const char *line) {
+    int file = open_file("reserve.jsonl", O_WRONLY);
+    if (file < 0)
+        return;
+    if (lseek(file, place, SEEK_SET) >= 0)
+        write_all(file, line, strlen(line));
+    close(file);
+}
+
+static void report_failure(int error) {
+    if (atomic_exchange(&agent.storage_failed, 1))
+        return;
+    say("cannot write in %s: %s; the application goes on, but its run is incomplete; choose another folder with -o",
+        agent.folder, strerror(error));
+    char line[LONGEST_EVENT];
+    snprintf(line, sizeof line, "{\"event\": \"storage_failed\", \"time\": %" PRIu64 ", \"errno\": %d}\n", now(),
+             error);
+    write_to_reserve(RESERVE_FAILURE, line);
 }
 
 // Space is claimed first, since a store to a mapped hole on a full disk would end the process with SIGBUS.
@@ -98,7 +117,14 @@ bool append_file(const char *name, const void *data, size_t size) {
 }
 
 void append_event(const char *event, const char *fields) {
-    char line[512];
+    static atomic_flag has_fault = ATOMIC_FLAG_INIT;
+    char line[LONGEST_EVENT];
     snprintf(line, sizeof line, "{\"event\": \"%s\", \"time\": %" PRIu64 "%s}\n", event, now(), fields);
-    append_file("events.jsonl", line, strlen(line));
+    if (append_file("events.jsonl", line, strlen(line)))
+        return;
+    UNCANCELLABLE;
+    if (!strcmp(event, "exit"))
+        write_to_reserve(RESERVE_EXIT, line);
+    else if (!strcmp(event, "fault") && !atomic_flag_test_and_set(&has_fault))
+        write_to_reserve(RESERVE_FAULT, line);
 }

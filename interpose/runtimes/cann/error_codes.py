@@ -37,4 +37,5 @@ _OTHERS = {
     507046: "the wait for a stream timed out",
     507047: "the wait for an event timed out",
 }
-ERROR_CODES = ErrorCodes(_ON_DEVICE, _OTHERS, timeouts=(507046, 507047))
+_SYMPTOMS = {"bad access": (507011, 507015, 507035, 507042, 507043, 507044, 507045, 507049)}
+ERROR_CODES = ErrorCodes(_ON_DEVICE, _OTHERS, timeouts=(507046, 507047), symptoms=_SYMPTOMS)

@@ -3,13 +3,16 @@
 from interpose.runtimes.error_codes import ErrorCodes
 
 _NO_CODE = "`interpose inspect LIBRARY --target T` lists the targets that it was built for"
+_TRAP = "a kernel failed an assert, called abort or __builtin_trap, or ran an illegal instruction"
 _ON_DEVICE = {
     53: "an earlier launch failed",
     214: "an uncorrectable ECC error, which is a hardware fault",
     700: "a kernel accessed an illegal address",
     702: "a kernel ran too long and was stopped",
     710: "an assertion in a kernel failed",
-    719: "a kernel raised an exception, such as a trap or an illegal instruction",
+    719: _TRAP,
+    # HIP 7 has no code of its own for a queue that ran out of resources, or that refused a kernel's register count.
+    999: "an unknown error; from the device, most often too little scratch memory or too many registers for a kernel",
 }
 _OTHERS = {
     1: "an invalid value, such as a block or shared memory too large for the device",
@@ -35,4 +38,6 @@ _FAULT_REASONS = {
     1 << 6: "SRAM ECC failure",
     1 << 31: "the GPU was reset after a hang",
 }
-ERROR_CODES = ErrorCodes(_ON_DEVICE, _OTHERS, fault_bits=_FAULT_REASONS)
+_SYMPTOMS = {"bad access": (700,), "resources": (999,)}
+_QUEUE_ERROR = f"{_TRAP}; less often a wild address or a lack of resources. HIP's own message gives the code"
+ERROR_CODES = ErrorCodes(_ON_DEVICE, _OTHERS, fault_bits=_FAULT_REASONS, symptoms=_SYMPTOMS, queue_error=_QUEUE_ERROR)

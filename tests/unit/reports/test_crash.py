@@ -3,6 +3,7 @@ import pytest
 from interpose.reports import crash_text, summary, summary_text
 from interpose.reports.crash import crashes
 from interpose.runs.process import read_processes
+from tests.bed import run_writer
 from tests.bed.run_writer import POINTER, ProcessWriter, words
 
 BASE = 0x7F00_0000_0000
@@ -183,3 +184,65 @@ def test_the_summary_explains_refused_launches_and_unmatched_patterns(tmp_path):
     text = "\n".join(summary_text.render(summary.summarize(tmp_path, read_processes(process.save()))))
     assert "with 98: the kernel has no code for this device" in text
     assert text.count("matched no kernel") == 1 and "'sofmax*' matched no kernel; nearest: softmax_rows, gemm" in text
+
+
+def test_each_stream_leads_with_its_oldest_launch(tmp_path):
+    process = ProcessWriter(tmp_path)
+    process.launch(process.kernel("finished"), stream=STREAM)
+    process.wait(STREAM)
+    process.launch(process.kernel("hangs"), stream=STREAM)
+    process.launch(process.kernel("waits"), stream=OTHER_STREAM)
+    queued = process.kernel("queued")
+    for _ in range(40):
+        process.launch(queued, stream=STREAM)
+    lines = crash_text.render([report_of(process)])[2:]
+    assert [line.split()[:2] for line in (*lines[:3], *lines[11:15])] == [
+        ["stream", "0x1000"],
+        ["#1", "hangs"],
+        ["#3", "queued"],
+        ["...", "30"],
+        ["#42", "queued"],
+        ["stream", "0x2000"],
+        ["#2", "waits"],
+    ]
+
+
+def test_the_oldest_launch_is_listed_however_many_follow(tmp_path, monkeypatch):
+    monkeypatch.setattr(run_writer, "CHUNK_SIZE", 1 << 16)
+    process = ProcessWriter(tmp_path)
+    kernel = process.kernel("k")
+    for _ in range(500):
+        process.launch(kernel)
+    report = report_of(process)
+    assert unfinished(report) == [*range(499, 299, -1), *range(19, -1, -1)]
+    assert crash_text.render([report])[2].split()[0] == "#0"
+
+
+def test_text_lists_the_launches_of_only_a_few_stopped_ranks(tmp_path):
+    for rank in range(12):
+        process = ProcessWriter(tmp_path, pid=rank + 1, rank=rank)
+        process.launch(process.kernel("k"))
+        process.save(exited=False)
+    brief, whole = (crashes(read_processes(tmp_path), for_text=for_text) for for_text in (True, False))
+    assert crash_text.render(brief) == crash_text.render(whole)
+    assert [sum(len(report["unfinished"]) for report in reports) for reports in (brief, whole)] == [8, 12]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "code", "hooks", "words", "checks"),
+    [
+        ("hip", 700, [], "illegal address", "bounds,pointers"),
+        ("cann", 507035, ["bounds"], "vector core exception", "pointers"),
+        ("cann", 507036, [], "failed assertion", None),
+        ("hip", 719, [], "failed an assert", None),
+        ("hip", 999, [], "too little scratch memory", None),
+    ],
+)
+def test_an_error_is_explained_and_the_advice_fits_it(tmp_path, runtime, code, hooks, words, checks):
+    process = ProcessWriter(tmp_path, runtime=runtime, hooks=[{"name": name} for name in hooks])
+    process.launch(process.kernel("k"))
+    process.wait(status=code)
+    lines = crash_text.render([report_of(process)])
+    assert words in lines[1]
+    advised = [line.split()[3] for line in lines if line.startswith("  interpose run --check")]
+    assert advised[:1] == ([checks] if checks else [])

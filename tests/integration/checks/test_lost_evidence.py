@@ -1,0 +1,35 @@
+"""Reports say what really went wrong: a trap, a full disk, or a hook that hangs."""
+
+import json
+import re
+import signal
+
+import pytest
+
+from tests.bed import hip, product
+from tests.integration.hosts.test_faults import on_small_disk
+
+
+@pytest.mark.parametrize("version", hip.EVERY_VERSION)
+def test_a_trap_is_explained(tmp_path, version):
+    result = product.run(tmp_path, [hip.program(hip.APPS / "trap.hip")], "--sync", env=hip.environment(version))
+    assert result.returncode == (1 if version == hip.NEWEST else -signal.SIGABRT)
+    assert re.search(r"a kernel failed an assert.*\n(.*719.*\n)?.*the culprit .*\n.* #1 check_index ", result.stderr)
+
+
+def test_a_run_on_a_disk_that_filled_up_says_what_it_lacks(tmp_path):
+    fill = "COMMAND='cat /dev/zero >disk/filler 2>&-; true'"
+    more = '[[hook]]\\nuse = "meminfo"\\n[[hook]]\\nuse = "more.py"'
+    (tmp_path / "more.py").write_text("import interpose\ninterpose.on_launch(lambda launch: launch.report('x' * 5000))")
+    script = f"""printf '{more}' >>config.toml; {fill} "$@" add run_command add add; cp -r disk/out ."""
+    result = on_small_disk(tmp_path, "size=8m", script)
+    assert "Traceback" not in result.stderr and result.stderr.count("cannot write in") == 1
+    report = json.loads(product.command("show", tmp_path / "out", "--json").stdout)
+    assert {what: report["lost"][what] for what in ("dumps", "findings", "saved files")} == dict.fromkeys(
+        ("dumps", "findings", "saved files"), 2
+    )
+    assert (len(report["dumps"]), report["processes"][0]["state"], report["crashes"]) == (1, "exited", [])
+    assert "dumps that could not be written whole: 2" in product.command("show", tmp_path / "out").stdout
+    for command in ["show"], ["trace"], ["diff", tmp_path / "out"]:
+        shown = product.command(*command, tmp_path / "out")
+        assert "is incomplete: it could not be written (No space left on device)" in shown.stdout + shown.stderr
