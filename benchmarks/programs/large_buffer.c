@@ -1,5 +1,6 @@
 // Launches one kernel on a buffer of random bytes, and prints the nanoseconds that the launch call took.
-// Usage: large_buffer BUNDLE MEBIBYTES
+// With COMMAND, it runs and times that instead.
+// Usage: large_buffer BUNDLE MEBIBYTES [COMMAND]
 #include "check.h"
 #include "clock.h"
 
@@ -7,7 +8,7 @@
 #include <stdint.h>
 
 int main(int count, char **words) {
-    CHECK(count != 3);
+    CHECK(count != 3 && count != 4);
     hipModule_t module;
     hipFunction_t kernel;
     CHECK(hipModuleLoad(&module, words[1]));
@@ -26,7 +27,10 @@ int main(int count, char **words) {
 
     void *arguments[] = {&buffer, &buffer, &(float){2}, &(int){1}};
     long start = nanoseconds();
-    CHECK(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
+    if (count == 4)
+        CHECK(system(words[3]));
+    else
+        CHECK(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, arguments, NULL));
     printf("%ld\n", nanoseconds() - start);
     CHECK(hipDeviceSynchronize());
 }

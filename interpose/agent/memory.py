@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 
 from interpose.errors import InputError, Unavailable
-from interpose.model.memory import Allocation, Memory
-from interpose.runtimes.device import Device, as_word
+from interpose.model.memory import Allocation, Bytes, Memory
+from interpose.runtimes.device import CallFailed, Device, as_word
+from interpose.runtimes.read_ahead import ReadAhead
 from interpose.runtimes.shim import Shim, words_at
 
 _WORDS_AT_ONCE = 1 << 16
+_WORTH_PINNED_MEMORY = 8 << 20
 
 
 class LiveMemory(Memory):
@@ -35,7 +38,7 @@ class LiveMemory(Memory):
     def has_peer_access(self, device: int, peer: int) -> bool:
         return bool(self._shim.agent.has_peer_access(operator.index(device), operator.index(peer)))
 
-    def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
+    def pointers(self, data: Bytes) -> list[tuple[int, int, Allocation]]:
         found: list[tuple[int, int, Allocation]] = []
         total = len(data) // 8
         positions = memoryview(bytearray(4 * min(total, _WORDS_AT_ONCE))).cast("I")
@@ -57,6 +60,14 @@ class LiveMemory(Memory):
         if device := self._ready(address, size):
             device.read(address, data)
         return data
+
+    def pieces(self, address: int, size: int) -> AbstractContextManager[Callable[[int, int], Bytes]]:
+        address, size = operator.index(address), operator.index(size)
+        if size >= _WORTH_PINNED_MEMORY:
+            self._wait(address, size)  # under capture, this raises before anything is allocated
+            with suppress(CallFailed):  # there is no pinned memory left
+                return ReadAhead(self._device(), address, size, self._ready)
+        return super().pieces(address, size)
 
     def write(self, address: int, data: bytes | bytearray) -> None:
         address = operator.index(address)

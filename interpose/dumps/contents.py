@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
@@ -11,14 +12,16 @@ from pathlib import Path
 
 import xxhash
 
+from interpose.files import private_opener
 from interpose.model.manifest import Read
+from interpose.model.memory import PIECE_SIZE
 
-_CHUNK_SIZE = 1 << 20  # it stays in the processor's cache from the copy to the write
 # Looking into other processes' dumps costs a file look-up for each, so it is bounded.
 _WORTH_SHARING_BETWEEN_PROCESSES = 64 << 10
 _BYTES_WORTH_A_LOOK_UP = 8 << 10
 _MOST_FOREIGN_DUMPS = 2000
 _LINKS_TRIED = 3
+_FALLOC_FL_KEEP_SIZE = 1
 
 
 class NoRoom(Exception):
@@ -96,8 +99,8 @@ class Contents:
         """Read on, writing nothing, for as long as the bytes are those of some stored content."""
         hasher = xxhash.xxh3_128()
         alike: dict[Content, None] = {}
-        for offset in range(0, size or 1, _CHUNK_SIZE):
-            hasher.update(read(offset, min(_CHUNK_SIZE, size - offset)))
+        for offset in range(0, size or 1, PIECE_SIZE):
+            hasher.update(read(offset, min(PIECE_SIZE, size - offset)))
             alike = self._by_beginning.get((size, hasher.hexdigest()), {})
             if not alike:
                 return None
@@ -142,12 +145,19 @@ class Contents:
 def _write(read: Read, size: int, path: Path) -> list[str]:
     hasher = xxhash.xxh3_128()
     beginnings = []
-    for offset in range(0, size or 1, _CHUNK_SIZE):
-        chunk = read(offset, min(_CHUNK_SIZE, size - offset))
+    for offset in range(0, size or 1, PIECE_SIZE):
+        chunk = read(offset, min(PIECE_SIZE, size - offset))
         hasher.update(chunk)
         beginnings.append(hasher.hexdigest())
         # Opened for each chunk: while we wait for the device, the application may close or inherit descriptors.
-        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "ab", opener=private_opener) as file:
+            if offset == 0 and size > PIECE_SIZE:
+                _claim_space(file.fileno(), size)
             file.write(chunk)
     path.chmod(0o400)  # other dumps will share it
     return beginnings
+
+
+def _claim_space(file: int, size: int) -> None:
+    """Only to make the writes quicker, so it may fail. posix_fallocate would then write to every block instead."""
+    ctypes.CDLL(None).fallocate(file, _FALLOC_FL_KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))

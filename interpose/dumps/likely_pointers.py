@@ -27,7 +27,9 @@ def is_padded_number(address: int, allocation: Allocation) -> bool:
     return address & 0xFFFFFFFF < _SMALL_NUMBER and address != allocation.address
 
 
-def likely_pointers(data: bytes | bytearray, found: Sequence[Found], entries: Sequence[int]) -> list[Found]:
+def likely_pointers(
+    data: bytes | bytearray | memoryview, found: Sequence[Found], entries: Sequence[int]
+) -> list[Found]:
     """Those that stand among their like, or right after one of the sorted offsets that other pointers lead to.
 
     In a table most words in the range of addresses do lead somewhere. Among values, hardly any do.
@@ -41,9 +43,9 @@ def likely_pointers(data: bytes | bytearray, found: Sequence[Found], entries: Se
     return [each for each in found if each[0] // _PAGE in tables or follows_entry(each[0])]
 
 
-def _address_like(data: bytes | bytearray, page: int) -> int:
+def _address_like(data: bytes | bytearray | memoryview, page: int) -> int:
     return sum(1 << 32 <= word < 1 << 48 for _, word in words(data[page * _PAGE : (page + 1) * _PAGE]))
 
 
-def words(data: bytes | bytearray) -> Iterator[tuple[int, int]]:
+def words(data: bytes | bytearray | memoryview) -> Iterator[tuple[int, int]]:
     return zip(range(0, len(data), WORD), struct.unpack_from(f"<{len(data) // WORD}Q", data), strict=False)

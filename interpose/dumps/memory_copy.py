@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from interpose.datatypes.layouts import is_pointer_at
 from interpose.dumps.contents import NoRoom
 from interpose.dumps.files import DumpFiles
@@ -10,7 +12,8 @@ from interpose.dumps.naming import buffer_names
 from interpose.dumps.regions import MOST_POINTERS, RegionFinder
 from interpose.errors import InputError, Unavailable
 from interpose.model.launch import Launch
-from interpose.model.manifest import Read, Region
+from interpose.model.manifest import Region
+from interpose.model.memory import Bytes
 from interpose.model.slots import WORD, Slot, slot_names
 from interpose.runtimes.runtime import runtime_named
 from interpose.text import byte_count
@@ -37,7 +40,7 @@ class MemoryCopy:
                 for position, region in enumerate(manifest.buffers):
                     # Outputs without their inputs would only use up the room that later dumps need.
                     if region.before or not manifest.has_inputs:
-                        self._save_region(position, moment, self._reader(region))
+                        self._save_region(position, moment)
             else:
                 self._follow_pointers(moment)
         except Unavailable as error:
@@ -79,27 +82,29 @@ class MemoryCopy:
         self._name_unreached_variables()
 
     def _save_and_scan(self, finder: RegionFinder, position: int, moment: str) -> list[Found]:
-        read = self._reader(self._manifest.buffers[position])
         found: list[Found] = []
 
-        def read_and_scan(offset: int, size: int) -> bytes | bytearray:
-            chunk = read(offset, size)
+        def scan(offset: int, chunk: Bytes) -> None:
             if offset == 0:  # the store has started over
                 found.clear()
             if len(found) <= MOST_POINTERS:
                 found.extend(finder.scan(position, offset, chunk))
-            return chunk
 
-        saved = self._save_region(position, moment, read_and_scan if position in finder.worth_scanning else read)
+        saved = self._save_region(position, moment, scan if position in finder.worth_scanning else None)
         return found if saved else []
 
-    def _reader(self, region: Region) -> Read:
-        return lambda offset, size: self._launch.memory.read(region.address + offset, size) if size else b""
-
-    def _save_region(self, position: int, moment: str, read: Read) -> bool:
+    def _save_region(self, position: int, moment: str, scan: Callable[[int, Bytes], None] | None = None) -> bool:
         region = self._manifest.buffers[position]
+
+        def read_and_scan(offset: int, size: int) -> Bytes:
+            chunk = read(offset, size)
+            if scan:
+                scan(offset, chunk)
+            return chunk
+
         try:
-            setattr(region, moment, self._files.store("buffers/{}.bin", region.size, read))
+            with self._launch.memory.pieces(region.address, region.size) as read:
+                setattr(region, moment, self._files.store("buffers/{}.bin", region.size, read_and_scan))
             return True
         except NoRoom:
             self._unsaved[position] = f"past --max-size ({byte_count(self._files.max_size)})"

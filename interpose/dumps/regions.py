@@ -83,7 +83,7 @@ class RegionFinder:
                 slot = next((each.offset for each in self._launch.args if 0 <= offset - each.offset < each.size), None)
                 self._pointers.append(Pointer(None, offset, Hex(word), 0, "allocation", slot))
 
-    def scan(self, holder: int, start: int, chunk: bytes | bytearray) -> list[Found]:
+    def scan(self, holder: int, start: int, chunk: bytes | bytearray | memoryview) -> list[Found]:
         """The pointers in the chunk at offset `start` of a region."""
         region = self._regions[holder]
         skipped = -(region.address + start) % WORD

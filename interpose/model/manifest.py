@@ -11,7 +11,7 @@ from interpose.errors import InputError
 from interpose.model.description import LaunchDescription
 
 Hex = NewType("Hex", int)  # a "0x..." string in JSON
-Read = Callable[[int, int], bytes | bytearray]  # takes an offset and a size
+Read = Callable[[int, int], bytes | bytearray | memoryview]  # takes an offset and a size
 
 
 @dataclass

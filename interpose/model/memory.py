@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,9 +18,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 CHUNK_SIZE = 4 << 20
+PIECE_SIZE = 2 << 20  # for `Memory.pieces`; it stays in the processor's cache
 ALIGNMENT = 256  # what both vendors' allocators promise, and so what kernels may rely on
 SMALLEST_POOL = 2 << 20
 MEMORY_KINDS = {1: "device", 2: "managed", 3: "pinned", 4: "mapped", 5: "graph"}
+Bytes = bytes | bytearray | memoryview
 
 
 class Allocation(NamedTuple):
@@ -69,11 +72,16 @@ class Memory(ABC):
         """Whether the application has ever asked to let kernels on `device` use the memory of `peer`."""
 
     @abstractmethod
-    def pointers(self, data: bytes | bytearray) -> list[tuple[int, int, Allocation]]:
+    def pointers(self, data: Bytes) -> list[tuple[int, int, Allocation]]:
         """(offset, address, allocation) for each aligned 8-byte word of `data` that points into a live allocation."""
 
     @abstractmethod
     def read(self, address: int, size: int) -> bytearray: ...
+
+    def pieces(self, address: int, size: int) -> AbstractContextManager[Callable[[int, int], Bytes]]:
+        """Gives `read(offset, size)` for up to 2 MiB of a range. That is quickest for a large range that is read in
+        order. Each result is valid only until the next read, and within the `with` block."""
+        return nullcontext(lambda offset, length: self.read(address + offset, length) if length else b"")
 
     @abstractmethod
     def write(self, address: int, data: bytes | bytearray) -> None: ...

@@ -45,7 +45,7 @@ def as_word(argument: Any) -> int:
         return 0
     if isinstance(argument, bytes):
         return ctypes.cast(ctypes.c_char_p(argument), ctypes.c_void_p).value or 0
-    if isinstance(argument, bytearray):
+    if isinstance(argument, bytearray | memoryview):
         return ctypes.addressof((ctypes.c_char * len(argument)).from_buffer(argument))
     return ctypes.addressof(argument)
 
@@ -63,6 +63,7 @@ class Device(ABC):
         self._call_to_the_end = call.without_deadline()
         self.number = number
         self.was_reset = False
+        self.idle_pinned: list[int] = []  # for ReadAhead
 
     def check(self, name: str, *arguments: Any) -> None:
         if status := self.call(name, *arguments):
@@ -111,7 +112,18 @@ class Device(ABC):
         """(start, size) of the allocation around an address, as far as the runtime knows."""
 
     @abstractmethod
-    def read(self, address: int, into: bytearray) -> None: ...
+    def allocate_pinned(self, size: int) -> int:
+        """Host memory that the device can copy into directly."""
+
+    @abstractmethod
+    def start_read(self, address: int, into: bytearray | memoryview) -> None: ...
+
+    def finish_reads(self) -> None:  # noqa: B027
+        """Wait for the reads that were started."""
+
+    def read(self, address: int, into: bytearray) -> None:
+        self.start_read(address, into)
+        self.finish_reads()
 
     @abstractmethod
     def write(self, address: int, data: bytes | bytearray) -> None: ...

@@ -55,7 +55,11 @@ class CannDevice(Device):
         start = self._optional("rtMemGetAddressRange", address, ..., size)
         return (start, size.value) if start else None
 
-    def read(self, address: int, into: bytearray) -> None:
+    def allocate_pinned(self, size: int) -> int:
+        return self.result("rtMallocHost", ..., size, _APPLICATION_MODULE)
+
+    def start_read(self, address: int, into: bytearray | memoryview) -> None:
+        # It finishes at once. An asynchronous copy would take one of the application's limited streams.
         self.check("rtMemcpy", into, len(into), address, len(into), _DEVICE_TO_HOST)
 
     def write(self, address: int, data: bytes | bytearray) -> None:

@@ -58,8 +58,13 @@ class HipDevice(Device):
         rights, location = ctypes.c_uint64(), (ctypes.c_int32 * 2)(_LOCATION_DEVICE, self.number)
         return self.call("hipMemGetAccess", rights, location, address) == 0 and rights.value != 0
 
-    def read(self, address: int, into: bytearray) -> None:
+    def allocate_pinned(self, size: int) -> int:
+        return self.result("hipHostMalloc", ..., size, 0)
+
+    def start_read(self, address: int, into: bytearray | memoryview) -> None:
         self.check("hipMemcpyAsync", into, address, len(into), _DIRECTION_FROM_ADDRESSES, self.own_stream)
+
+    def finish_reads(self) -> None:
         self.check("hipStreamSynchronize", self.own_stream)
 
     def write(self, address: int, data: bytes | bytearray) -> None:
