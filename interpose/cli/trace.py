@@ -12,6 +12,7 @@ from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.errors import InputError
 from interpose.model.selectors import Selectors, parse_globs
 from interpose.runs.launch import StoredLaunch
+from interpose.runs.lines import Lines
 from interpose.runs.process import Process, merged_launches, read_processes
 from interpose.runs.process_files import ProcessFiles
 from interpose.text import counted, say
@@ -87,7 +88,7 @@ def _prefixes(processes: list[Process]) -> dict[ProcessFiles, str]:
 
 
 def _text(prefixes: dict[ProcessFiles, str], launches: Iterable[StoredLaunch]) -> Iterator[str]:
-    line = StoredLaunch.line
+    line = Lines().line
     for launch in launches:
         prefix = prefixes[launch.process]
         yield prefix + line(launch)

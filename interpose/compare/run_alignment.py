@@ -59,10 +59,12 @@ class Alignment:
         others = b.launches()
         ahead: dict[Key, StoredLaunch] = {}
         for key, launch in a.launches():
-            if b.has_dropped(key):
+            if b.dropped and b.has_dropped(key):
                 continue
             while key not in ahead and b.made(key) and (entry := next(others, None)):
-                if not a.made(entry[0]):
+                if entry[0] == key:  # as nearly always
+                    ahead[key] = entry[1]
+                elif not a.made(entry[0]):
                     yield Pair(entry[0][1], None, entry[1])
                 elif not a.has_dropped(entry[0]):
                     ahead[entry[0]] = entry[1]
@@ -91,7 +93,7 @@ class _Side:
         return key[1] < self.dropped[key[0]]
 
     def launches(self) -> Iterator[tuple[Key, StoredLaunch]]:
-        seen = self.dropped.copy()
+        seen = defaultdict(int, self.dropped)
         for launch in self._kept():
             name = launch.kernel.name
             yield (name, seen[name]), launch
@@ -99,5 +101,9 @@ class _Side:
 
     def _kept(self) -> Iterator[StoredLaunch]:
         for launch in self._process.launches(ring_only=self._ring_only) if self._process else ():
-            if not launch.captured:
-                yield from launch.members if launch.is_graph else [launch.as_sent]
+            if launch.captured:
+                continue
+            if launch.is_graph:
+                yield from launch.members
+            else:
+                yield launch.as_sent

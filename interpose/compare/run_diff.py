@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.compare import launch_diff
+from interpose.compare.known_equal import KnownEqual
 from interpose.compare.launch_diff import Difference
 from interpose.compare.run_alignment import Alignment, Pair, pair_processes, unequal_processes
 from interpose.dumps.dump import Dump
 from interpose.errors import InputError
+from interpose.progress import progress
 from interpose.runs.events import conforms
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
@@ -36,27 +37,29 @@ class _Buffers(NamedTuple):
 
 
 def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
-    totals: Counter[str] = Counter()
+    compared = with_buffers = dropped = 0
     other_code: dict[str, None] = {}
     firsts = []
-    for one, other in pair_processes(a, b):
-        alignment = Alignment(one, other)
-        totals["dropped"] += alignment.dropped
-        ours, theirs = _Evidence(one), _Evidence(other)
-        for position, pair in enumerate(alignment.pairs()):
-            differences: list[Difference] = []
-            buffers = None
-            if pair.a and pair.b:
-                differences, buffers = _compare_launches(pair.a, ours, pair.b, theirs, entries)
-                totals.update(compared=1, with_buffers=int(bool(buffers and buffers.complete)))
-                if pair.a.kernel.code_hash != pair.b.kernel.code_hash:
-                    other_code[pair.a.kernel.label] = None
-            if launch := (pair.a or pair.b) if differences or not (pair.a and pair.b) else None:
-                firsts.append((position, _difference_json(launch, pair, differences, buffers)))
-                break
+    with progress("Comparing launches", sum(process.launches_by_kernel().total() for process in a)) as task:
+        for one, other in pair_processes(a, b):
+            alignment, comparison = Alignment(one, other), _Comparison(one, other, entries)
+            dropped += alignment.dropped
+            for position, pair in enumerate(alignment.pairs()):
+                _, ours, theirs = pair
+                differences, buffers = comparison.of(ours, theirs) if ours and theirs else ([], None)
+                if ours and theirs:
+                    task.done = compared = compared + 1
+                    with_buffers += bool(buffers and buffers.complete)
+                    if ours.kernel.code_hash != theirs.kernel.code_hash:
+                        other_code[ours.kernel.label] = None
+                if launch := (ours or theirs) if differences or not (ours and theirs) else None:
+                    firsts.append((position, _difference_json(launch, pair, differences, buffers)))
+                    break
     return {
         "equal": not firsts,
-        **{key: totals[key] for key in ("compared", "with_buffers", "dropped")},
+        "compared": compared,
+        "with_buffers": with_buffers,
+        "dropped": dropped,
         "other_code": list(other_code),
         "unequal_processes": unequal_processes(a, b),
         "first_differences": [first for _, first in sorted(firsts, key=lambda entry: entry[0])],
@@ -72,27 +75,38 @@ class _Evidence:
         # As text, a million digests take a fraction of the memory.
         self._digests = {event["launch"]: json.dumps(event.get("value")) for event in annotations}
         self.dumps = process.dumps_by_launch() if process else {}
+        self.is_empty = not (self._digests or self.dumps)
 
     def digest(self, index: int) -> dict[str, Any] | None:
         value = json.loads(self._digests.get(index, "null"))
         return value if conforms(value, _DIGEST) else None
 
 
-def _compare_launches(
-    a: StoredLaunch, ours: _Evidence, b: StoredLaunch, theirs: _Evidence, entries: Sequence[KernelEntry]
-) -> tuple[list[Difference], _Buffers | None]:
-    first, second = a.record.launch_index, b.record.launch_index
-    tilings: tuple[bytes | None, bytes | None] = (None, None)
-    buffers = None
-    if (one := ours.digest(first)) and (other := theirs.digest(second)):
-        buffers = _compare_digests(one["buffers"], other["buffers"])
-        if one.get("tiling") and other.get("tiling"):
-            tilings = bytes.fromhex(one["tiling"]), bytes.fromhex(other["tiling"])
-    elif first in ours.dumps and second in theirs.dumps:
-        buffers = _compare_dumps(ours.dumps[first], theirs.dumps[second], entries)
-    differences = launch_diff.compare(a, b, tilings)
-    named = {difference.what for difference in differences}
-    return differences + [each for each in (buffers.differences if buffers else ()) if each.what not in named], buffers
+class _Comparison:
+    """Compares the launches of one pair of processes."""
+
+    def __init__(self, a: Process | None, b: Process | None, entries: Sequence[KernelEntry]) -> None:
+        self._ours, self._theirs = _Evidence(a), _Evidence(b)
+        self._has_buffers = not (self._ours.is_empty or self._theirs.is_empty)
+        self._entries = entries
+        self._known = KnownEqual()
+
+    def of(self, a: StoredLaunch, b: StoredLaunch) -> tuple[list[Difference], _Buffers | None]:
+        if not self._has_buffers:
+            return self._known.compare(a, b), None
+        ours, theirs = self._ours, self._theirs
+        first, second = a.record.launch_index, b.record.launch_index
+        tilings = buffers = None
+        if (one := ours.digest(first)) and (other := theirs.digest(second)):
+            buffers = _compare_digests(one["buffers"], other["buffers"])
+            if one.get("tiling") and other.get("tiling"):
+                tilings = bytes.fromhex(one["tiling"]), bytes.fromhex(other["tiling"])
+        elif first in ours.dumps and second in theirs.dumps:
+            buffers = _compare_dumps(ours.dumps[first], theirs.dumps[second], self._entries)
+        differences = launch_diff.compare(a, b, tilings) if tilings else self._known.compare(a, b)
+        named = {difference.what for difference in differences}
+        in_buffers = [each for each in (buffers.differences if buffers else ()) if each.what not in named]
+        return differences + in_buffers, buffers
 
 
 def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> _Buffers:
@@ -152,7 +166,7 @@ def _difference_json(
     launch: StoredLaunch, pair: Pair, differences: list[Difference], buffers: _Buffers | None
 ) -> dict[str, Any]:
     def side(one: StoredLaunch | None) -> dict[str, Any] | None:
-        return one and {**one.process.identity, "index": one.record.launch_index, "text": one.line()}
+        return {**one.process.identity, "index": one.record.launch_index, "text": one.line()} if one else None
 
     is_known = buffers and buffers.complete and not buffers.doubtful_inputs
     inputs_differ = any(difference.what == "input" for difference in differences)

@@ -46,6 +46,16 @@ class Tiling(NamedTuple):
     def values(self) -> dict[str, Any] | tuple[int, ...]:
         return decode_tiling(self.data, self.layout)
 
+    @property
+    def problem(self) -> str | None:
+        """Why `values` lacks fields of the layout."""
+        if self.layout is None or len(self.data) >= self.layout.size:
+            return None
+        sizes = (
+            f"{self.layout.name} has {self.layout.size} bytes, but the launch has {len(self.data)} bytes of tiling data"
+        )
+        return f"{sizes}, so its last fields are left out; is the header the right one?"
+
 
 class LaunchDescription(NamedTuple):
     """`tiling` is None also where the data lies on the device and has not been read."""

@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.errors import InputError
 from interpose.model.description import LaunchDescription
-from interpose.model.slots import WORD, Slot, labelled
+from interpose.model.slots import WORD, Slot, decode_tiling, labelled
 from interpose.text import printable
 
 if TYPE_CHECKING:
+    from interpose.datatypes.layouts import Layout
     from interpose.model.memory import Allocation
 
 Locate = Callable[[int], "Allocation | None"]
 _ITEMS_SHOWN = 16
 _LOWEST_ADDRESS = 1 << 24  # untyped values below this read best in decimal, and no allocation lies there
+
+
+class Field(NamedTuple):
+    """One argument on the line. `text` also serves for the bytes at `start` in other launches with the same slots."""
+
+    name: str
+    start: int
+    raw: bytes
+    text: Callable[[bytes, Locate], str | None]
 
 
 def line(launch: LaunchDescription, locate: Locate) -> str:
@@ -44,17 +55,23 @@ def dimensions(sizes: Sequence[int]) -> str:
 
 def arguments(launch: LaunchDescription, locate: Locate) -> list[tuple[str, str]]:
     """(name, value) of each argument. Hidden slots and scratch pointers that hold nothing are left out."""
+    return [(name, value) for name, _, raw, text in fields(launch) if (value := text(raw, locate)) is not None]
+
+
+def fields(launch: LaunchDescription) -> list[Field]:
     block, tiling = launch.arguments, launch.tiling
-    pairs = []
+    found = []
     for name, slot in labelled(launch.slots):
-        raw = launch.raw(slot)
+        behind = block.data_behind(slot.offset) if block.patches else None
+        start = slot.offset if behind is None else dict(block.patches)[slot.offset]
         if tiling and slot.offset == tiling.offset:
-            pairs.append((printable(slot.name or "tiling"), _value(tiling.values, locate)))
-        elif block.patches and (data := block.data_behind(slot.offset)) is not None:
-            pairs.append((name, "host" + _words(data, locate)))
-        elif any(raw) or not (slot.hidden or slot.kind == "scratch"):
-            pairs.append((name, _argument(slot, raw, locate)))
-    return pairs
+            start = slot.offset if slot.is_pointer is False else start
+            found.append(Field(printable(slot.name or "tiling"), start, tiling.data, partial(_tiling, tiling.layout)))
+        elif behind is not None:
+            found.append(Field(name, start, behind, _host_data))
+        else:
+            found.append(Field(name, start, launch.raw(slot), _text_function(slot)))
+    return found
 
 
 def pointer(address: int, locate: Locate) -> str:
@@ -62,6 +79,26 @@ def pointer(address: int, locate: Locate) -> str:
     if allocation is None or not allocation.serial:
         return f"{address:#x}" if address else "null"
     return f"alloc{allocation.serial}+{address - allocation.address}" + "(freed)" * allocation.freed
+
+
+def _text_function(slot: Slot) -> Callable[[bytes, Locate], str | None]:
+    if slot.hidden or slot.kind == "scratch":
+        return lambda raw, locate: _argument(slot, raw, locate) if any(raw) else None
+    if (slot.dtype, slot.size, slot.is_pointer, slot.layout) == ("int32", 4, False, None):
+        return lambda raw, _: str(int.from_bytes(raw, "little", signed=True))  # the commonest kind, made quick
+    return partial(_argument, slot)
+
+
+def _tiling(layout: Layout | None, data: bytes, locate: Locate) -> str:
+    return _value(decode_tiling(data, layout), locate) + _lack(layout, data)
+
+
+def _lack(layout: Layout | None, data: bytes) -> str:
+    return f"(only {len(data)} of {layout.size} bytes)" if layout and len(data) < layout.size else ""
+
+
+def _host_data(data: bytes, locate: Locate) -> str:
+    return "host" + _words(data, locate)
 
 
 def _argument(slot: Slot, raw: bytes, locate: Locate) -> str:
@@ -72,7 +109,8 @@ def _argument(slot: Slot, raw: bytes, locate: Locate) -> str:
             typed = slot.typed(raw)
         except InputError:  # the declaration is larger than the argument
             return _words(raw, locate)
-        return _value(float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed, locate)
+        shown = float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed
+        return _value(shown, locate) + _lack(slot.layout, raw)
     return _word(int.from_bytes(raw, "little"), locate) if len(raw) <= WORD else _words(raw, locate)
 
 

@@ -16,9 +16,10 @@ from interpose.runs.lanes import decode_launch
 from interpose.runs.process_files import ProcessFiles
 from interpose.runtimes.runtime import runtime_named
 
+_ARGUMENTS_AT = record.LAUNCH.size
 _read_time = struct.Struct("<8xQ").unpack_from
 _read_kernel = struct.Struct("<40xI").unpack_from
-_read_form = struct.Struct("<8sQ12s4xQ36sH").unpack_from
+_read_form = struct.Struct("<8sQ12s4xQ32sIH").unpack_from
 
 
 class StoredLaunch:
@@ -52,9 +53,10 @@ class StoredLaunch:
     def split(self) -> tuple[tuple[object, ...], int, int]:
         """(form, monotonic time, index). Launches of one form differ at most in when they came and in their values."""
         data = self.data
-        call, time, stream_and_status, index, kernel_and_sizes, patch_count = _read_form(data)
-        patches = data[-8 * patch_count :] if patch_count else None
-        return (call, stream_and_status, kernel_and_sizes, patches, self.in_graph), time, index
+        call, time, stream_and_status, index, kernel_and_geometry, size, patch_count = _read_form(data)
+        after_arguments = data[_ARGUMENTS_AT + size + -size % 8 :]
+        form = call, stream_and_status, kernel_and_geometry, size, patch_count, after_arguments, self.in_graph
+        return form, time, index
 
     @property
     def time(self) -> int:
@@ -111,7 +113,10 @@ class StoredLaunch:
         place = (logged.launch_index, logged.device, logged.stream, self.captured)
         what = (conventions, kernel, logged.geometry, block, slots)
         launch = LaunchDescription(kernel.runtime, call, *what, *place, recorded=logged.attributes)
-        return launch.with_tiling(kernel.tiling_layout, device_tiling)
+        launch = launch.with_tiling(kernel.tiling_layout, device_tiling)
+        if launch.tiling and launch.tiling.problem:
+            self.process.tiling_problems.setdefault(kernel.label, launch.tiling.problem)
+        return launch
 
     def locate(self, address: int) -> Allocation | None:
         return self.process.allocations.find(address, self.record.time)

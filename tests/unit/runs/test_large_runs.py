@@ -2,11 +2,14 @@
 
 import json
 import os
+import random
+import struct
 import tracemalloc
 
 import pytest
 
 from interpose.cli.main import main
+from interpose.runs import lines
 from interpose.runs.process import merged_launches, read_processes
 from tests.bed.run_writer import CALLS, INTEGER, POINTER, ProcessWriter, words
 
@@ -70,3 +73,40 @@ def test_trace_selects_ranks(tmp_path, capsys):
     assert json.loads(capsys.readouterr().out)["rank"] == 2
     assert main(["trace", str(tmp_path), "--rank", "9"]) == main(["trace", str(tmp_path), "--rank", "x"]) == 2
     assert "has rank 9" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kept", [3, 10_000])
+@pytest.mark.parametrize("runtime", ["hip", "cann"])
+def test_remembered_text_gives_the_same_lines(tmp_path, monkeypatch, runtime, kept):
+    monkeypatch.setattr(lines, "_FORMS_KEPT", kept)
+    monkeypatch.setattr(lines, "_VALUE_BYTES_KEPT", 300 * kept)
+    pick = random.Random(1).choice
+    values = [0, 7, (1 << 32) - 1, BASE, BASE + 8]
+    for pid in (1, 2):
+        process = ProcessWriter(tmp_path, pid, runtime, trace=True)
+        hidden = {"offset": 16, "size": 8, "kind": "word", "hidden": True}
+        kernels = [process.kernel("typed", [*PARAMETERS, hidden]), process.kernel("bare")]
+        process.allocate(BASE, 64)
+        for _ in range(300):
+            flags, patches = pick([(0, []), (0, []), (1, []), (4, [(8, 16)]), (128, [(0, 16), (8, 24)])])
+            data = words(*(pick(values) for _ in range(4)))[: 32 if patches else pick([0, 12, 24])]
+            settings = {"stream": pick([0, 0, 64]), "grid": pick([1, 1, 2]), "status": pick([0, 0, 0, 9])}
+            process.launch(pick(kernels), data, flags=flags, patches=patches, **settings)
+            if (change := pick(range(30))) < 2:
+                process.allocate(BASE, 64) if change else process.free(BASE)
+        process.save()
+    launches = list(merged_launches(read_processes(tmp_path)))
+    assert list(map(lines.Lines().line, launches)) == [launch.line() for launch in launches]
+
+
+def test_a_tiling_struct_that_is_too_long_is_not_cut_in_silence(tmp_path, capsys):
+    process = ProcessWriter(tmp_path / "run", runtime="cann")
+    kernel = process.kernel("add")
+    for _ in range(2):
+        process.launch(kernel, words(0) + struct.pack("<II", 16, 2), flags=4, patches=[(0, 8)])
+    (tmp_path / "t.h").write_text("struct T { uint32_t length; uint32_t tiles; uint64_t more[4]; };")
+    (tmp_path / "c.toml").write_text('[[kernel]]\nmatch = "add"\ntiling = { header = "t.h", struct = "T" }')
+    assert main(["trace", str(process.save()), "-c", str(tmp_path / "c.toml")]) == 0
+    output, messages = capsys.readouterr()
+    assert output.count("tiling={length=16, tiles=2}(only 8 of 40 bytes)\n") == 2
+    assert messages.count("add: T has 40 bytes, but the launch has 8 bytes of tiling data") == 1
