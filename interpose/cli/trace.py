@@ -88,7 +88,7 @@ def _prefixes(processes: list[Process]) -> dict[ProcessFiles, str]:
 
 
 def _text(prefixes: dict[ProcessFiles, str], launches: Iterable[StoredLaunch]) -> Iterator[str]:
-    line = Lines().line
+    line = Lines(len(prefixes)).line
     for launch in launches:
         prefix = prefixes[launch.process]
         yield prefix + line(launch)

@@ -17,11 +17,12 @@ class KnownEqual:
 
     def __init__(self) -> None:
         self._cases: set[object] = set()
+        self.other_code: dict[str, None] = {}  # the kernels whose code differs
 
     def compare(self, a: StoredLaunch, b: StoredLaunch) -> list[Difference]:
         """As `launch_diff.compare`."""
         if len(a.data) > _LONGEST_CASE or len(b.data) > _LONGEST_CASE:
-            return launch_diff.compare(a, b)
+            return self.compare_anew(a, b)
         (our_form, our_time, _), (their_form, their_time, _) = a.split(), b.split()
         ours = int.from_bytes(a.data[record.LAUNCH.size :], "little")
         changed = ours ^ int.from_bytes(b.data[record.LAUNCH.size :], "little")
@@ -30,11 +31,18 @@ class KnownEqual:
         case = our_form, their_form, tables, changed, ours & _whole_words(changed)
         if case in self._cases:
             return []
-        if not (differences := launch_diff.compare(a, b)):
+        if not (differences := self.compare_anew(a, b)):
             if len(self._cases) >= _CASES_KEPT:
                 self._cases.clear()
             self._cases.add(case)
         return differences
+
+    def compare_anew(
+        self, a: StoredLaunch, b: StoredLaunch, tilings: tuple[bytes | None, bytes | None] = (None, None)
+    ) -> list[Difference]:
+        if a.kernel.code_hash != b.kernel.code_hash:
+            self.other_code[a.kernel.label] = None
+        return launch_diff.compare(a, b, tilings)
 
 
 @lru_cache(maxsize=4096)

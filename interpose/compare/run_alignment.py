@@ -100,10 +100,13 @@ class _Side:
             seen[name] += 1
 
     def _kept(self) -> Iterator[StoredLaunch]:
-        for launch in self._process.launches(ring_only=self._ring_only) if self._process else ():
+        if self._process is None:
+            return
+        has_graphs = bool(self._process.graphs)
+        for launch in self._process.launches(ring_only=self._ring_only):
             if launch.captured:
                 continue
-            if launch.is_graph:
+            if has_graphs and launch.is_graph:
                 yield from launch.members
             else:
-                yield launch.as_sent
+                yield launch.as_sent if launch.sent else launch

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from interpose.compare import launch_diff
 from interpose.compare.known_equal import KnownEqual
 from interpose.compare.launch_diff import Difference
 from interpose.compare.run_alignment import Alignment, Pair, pair_processes, unequal_processes
@@ -46,15 +45,18 @@ def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[Kernel
             dropped += alignment.dropped
             for position, pair in enumerate(alignment.pairs()):
                 _, ours, theirs = pair
-                differences, buffers = comparison.of(ours, theirs) if ours and theirs else ([], None)
+                differences: list[Difference] = []
+                buffers = None
                 if ours and theirs:
+                    differences, buffers = comparison.of(ours, theirs)
                     task.done = compared = compared + 1
-                    with_buffers += bool(buffers and buffers.complete)
-                    if ours.kernel.code_hash != theirs.kernel.code_hash:
-                        other_code[ours.kernel.label] = None
-                if launch := (ours or theirs) if differences or not (ours and theirs) else None:
+                    with_buffers += buffers.complete if buffers else 0
+                    if not differences:
+                        continue
+                if launch := ours or theirs:
                     firsts.append((position, _difference_json(launch, pair, differences, buffers)))
                     break
+            other_code |= comparison.known.other_code
     return {
         "equal": not firsts,
         "compared": compared,
@@ -89,11 +91,11 @@ class _Comparison:
         self._ours, self._theirs = _Evidence(a), _Evidence(b)
         self._has_buffers = not (self._ours.is_empty or self._theirs.is_empty)
         self._entries = entries
-        self._known = KnownEqual()
+        self.known = KnownEqual()
 
     def of(self, a: StoredLaunch, b: StoredLaunch) -> tuple[list[Difference], _Buffers | None]:
         if not self._has_buffers:
-            return self._known.compare(a, b), None
+            return self.known.compare(a, b), None
         ours, theirs = self._ours, self._theirs
         first, second = a.record.launch_index, b.record.launch_index
         tilings = buffers = None
@@ -103,7 +105,7 @@ class _Comparison:
                 tilings = bytes.fromhex(one["tiling"]), bytes.fromhex(other["tiling"])
         elif first in ours.dumps and second in theirs.dumps:
             buffers = _compare_dumps(ours.dumps[first], theirs.dumps[second], self._entries)
-        differences = launch_diff.compare(a, b, tilings) if tilings else self._known.compare(a, b)
+        differences = self.known.compare_anew(a, b, tilings) if tilings else self.known.compare(a, b)
         named = {difference.what for difference in differences}
         in_buffers = [each for each in (buffers.differences if buffers else ()) if each.what not in named]
         return differences + in_buffers, buffers

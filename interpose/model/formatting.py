@@ -82,11 +82,16 @@ def pointer(address: int, locate: Locate) -> str:
 
 
 def _text_function(slot: Slot) -> Callable[[bytes, Locate], str | None]:
+    text: Callable[[bytes, Locate], str]
+    if slot.is_pointer and slot.size == WORD:
+        text = _pointer
+    elif slot.layout is not None or (slot.dtype and slot.is_pointer is False):
+        text = partial(_typed, slot)
+    else:
+        text = _untyped
     if slot.hidden or slot.kind == "scratch":
-        return lambda raw, locate: _argument(slot, raw, locate) if any(raw) else None
-    if (slot.dtype, slot.size, slot.is_pointer, slot.layout) == ("int32", 4, False, None):
-        return lambda raw, _: str(int.from_bytes(raw, "little", signed=True))  # the commonest kind, made quick
-    return partial(_argument, slot)
+        return lambda raw, locate: text(raw, locate) if any(raw) else None
+    return text
 
 
 def _tiling(layout: Layout | None, data: bytes, locate: Locate) -> str:
@@ -101,16 +106,20 @@ def _host_data(data: bytes, locate: Locate) -> str:
     return "host" + _words(data, locate)
 
 
-def _argument(slot: Slot, raw: bytes, locate: Locate) -> str:
-    if slot.is_pointer and len(raw) == WORD:
-        return pointer(int.from_bytes(raw, "little"), locate)
-    if slot.layout is not None or (slot.dtype and slot.is_pointer is False):
-        try:
-            typed = slot.typed(raw)
-        except InputError:  # the declaration is larger than the argument
-            return _words(raw, locate)
-        shown = float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed
-        return _value(shown, locate) + _lack(slot.layout, raw)
+def _pointer(raw: bytes, locate: Locate) -> str:
+    return pointer(int.from_bytes(raw, "little"), locate)
+
+
+def _typed(slot: Slot, raw: bytes, locate: Locate) -> str:
+    try:
+        typed = slot.typed(raw)
+    except InputError:  # the declaration is larger than the argument
+        return _words(raw, locate)
+    shown = float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed
+    return _value(shown, locate) + _lack(slot.layout, raw)
+
+
+def _untyped(raw: bytes, locate: Locate) -> str:
     return _word(int.from_bytes(raw, "little"), locate) if len(raw) <= WORD else _words(raw, locate)
 
 

@@ -43,6 +43,11 @@ class AllocationTable:
         """`find` gives the same answers at all times that have the same version."""
         return bisect_right(self._changes, time)
 
+    def unchanged_during(self, time: int) -> tuple[int, int]:
+        """The start and the end of the times that have the same version as this one."""
+        version, changes = self.version_at(time), self._changes
+        return changes[version - 1] if version else 0, changes[version] if version < len(changes) else 1 << 64
+
     def find(self, address: int, time: int) -> Allocation | None:
         """The last allocation that had the address by then, live or freed."""
         owners = _owners(self, address)

@@ -139,7 +139,7 @@ def read_reserve(path: Path) -> list[Event]:
     if not path.is_file():
         return []
     with path.open("rb") as file:
-        return [event for line in file.read(RESERVE_SIZE).split(b"\n") if line and (event := _event(line))]
+        return [event for line in file.read(RESERVE_SIZE).strip().split(b"\n") if line and (event := _event(line))]
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

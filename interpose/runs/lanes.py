@@ -113,7 +113,7 @@ class Lane:
     def records(self, *, ring_only: bool = False, read_size: int = WHOLE_CHUNKS) -> Iterator[tuple[int, int, bytes]]:
         """(kind, thread, bytes), oldest first. It holds about `read_size` bytes of each chunk in the ring."""
         expected, self.dropped = 1, False
-        read_start, head_size = _START.unpack_from, HEAD.size
+        read_start, head_size, new_thread = _START.unpack_from, HEAD.size, record.THREAD
         for chunk in self._chunks(ring_only, read_size):
             self.dropped |= chunk.sequence != expected
             expected, thread = chunk.sequence + 1, chunk.thread
@@ -123,13 +123,13 @@ class Lane:
                 while position + head_size <= end:
                     words, kind = read_start(data, position)
                     size = 8 * words
-                    if size < _LEAST_SIZES[kind] or position + size > end:
+                    if size < _LEAST_SIZES[kind] or (following := position + size) > end:
                         break
-                    if kind == record.THREAD:
+                    if kind == new_thread:
                         thread = HEAD.unpack_from(data, position)[-1]
                     else:
-                        yield kind, thread, data[position : position + size]
-                    position += size
+                        yield kind, thread, data[position:following]
+                    position = following
                 offset += position
                 if offset < chunk.used:
                     more = self._read_on(chunk, offset, max(read_size, size, head_size))

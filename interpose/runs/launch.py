@@ -28,13 +28,12 @@ class StoredLaunch:
     For a kernel inside a graph, `record` has the graph launch's time and stream, and its own index from capture.
     """
 
-    sent: LaunchRecord | None = None  # what hooks made of it
-    in_graph = False
-
     def __init__(self, process: ProcessFiles, thread: int, data: bytes) -> None:
         self.process = process
         self.thread = thread
         self.data = data
+        self.sent: LaunchRecord | None = None  # what hooks made of it
+        self.in_graph = False
 
     def with_record(self, other: LaunchRecord, *, in_graph: bool = False) -> StoredLaunch:
         launch = StoredLaunch(self.process, self.thread, record.encode(other, record.LAUNCHED))
@@ -54,8 +53,8 @@ class StoredLaunch:
         """(form, monotonic time, index). Launches of one form differ at most in when they came and in their values."""
         data = self.data
         call, time, stream_and_status, index, kernel_and_geometry, size, patch_count = _read_form(data)
-        after_arguments = data[_ARGUMENTS_AT + size + -size % 8 :]
-        form = call, stream_and_status, kernel_and_geometry, size, patch_count, after_arguments, self.in_graph
+        rest = data[_ARGUMENTS_AT + size + -size % 8 :]
+        form = self.process, call, stream_and_status, kernel_and_geometry, size, patch_count, rest, self.in_graph
         return form, time, index
 
     @property

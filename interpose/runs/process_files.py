@@ -116,7 +116,7 @@ class ProcessFiles:
         return self._unlisted[key]
 
     def dump_folders(self) -> list[Path]:
-        folders = [manifest.parent for manifest in self.path.glob("dumps/[!.]*/manifest.json")]
+        folders = [manifest.parent for manifest in (self.path / "dumps").glob("[!.]*/manifest.json")]
         # By number: a graph's kernel keeps its index, and its later dumps end in .2, .3 and so on.
         return sorted(folders, key=lambda folder: (*map(int, re.findall(r"^[0-9]+|(?<=\.)[0-9]+$", folder.name)),))
 

@@ -96,7 +96,7 @@ def test_remembered_text_gives_the_same_lines(tmp_path, monkeypatch, runtime, ke
                 process.allocate(BASE, 64) if change else process.free(BASE)
         process.save()
     launches = list(merged_launches(read_processes(tmp_path)))
-    assert list(map(lines.Lines().line, launches)) == [launch.line() for launch in launches]
+    assert list(map(lines.Lines(2).line, launches)) == [launch.line() for launch in launches]
 
 
 def test_a_tiling_struct_that_is_too_long_is_not_cut_in_silence(tmp_path, capsys):
