@@ -7,6 +7,7 @@ from pathlib import Path
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.dumps.dump import Dump, is_dump
 from interpose.errors import InputError
+from interpose.progress import progress
 from interpose.runs.process import read_processes
 
 DIFFERS = 1
@@ -20,6 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    with progress("Comparing"):
+        text, is_equal = _compare(arguments)
+    print(text)
+    return 0 if is_equal else DIFFERS
+
+
+def _compare(arguments: argparse.Namespace) -> tuple[str, bool]:
     from interpose.reports import unmatched
 
     a, b, entries = arguments.a, arguments.b, from_knowledge_options(arguments)
@@ -39,5 +47,4 @@ def run(arguments: argparse.Namespace) -> int:
         ours, theirs = read_processes(a, entries), read_processes(b, entries)
         unmatched.say_unmatched(unmatched.ENTRY, unmatched.unmatched_entries(entries, ours + theirs))
         report, render = run_diff.compare(ours, theirs, entries), run_diff.render
-    print(json.dumps(report, indent=2) if arguments.json else render(report))
-    return 0 if report["equal"] else DIFFERS
+    return json.dumps(report, indent=2) if arguments.json else render(report), report["equal"]

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.progress import progress
 from interpose.text import counted, printable, say
 
 _FORMATS = {
@@ -32,8 +33,9 @@ def run(arguments: argparse.Namespace) -> int:
     stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
     warn_if_no_entry_fits(entries, stored)
     dump = informed(stored, entries)
-    export = files.make(dump, arguments.format)
-    paths = files.write(export, arguments.output)
+    with progress("Exporting"):
+        export = files.make(dump, arguments.format)
+        paths = files.write(export, arguments.output)
     for warning in export.warnings:
         say(warning)
     if arguments.json:

@@ -7,6 +7,7 @@ from pathlib import Path
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.dumps.dump import Dump, is_dump
 from interpose.errors import InputError
+from interpose.progress import progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    print(_dump(arguments) if is_dump(arguments.path) else _run(arguments))
+    with progress("Reading"):
+        text = _dump(arguments) if is_dump(arguments.path) else _run(arguments)
+    print(text)
     return 0
 
 

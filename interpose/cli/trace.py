@@ -2,15 +2,18 @@
 
 import argparse
 import json
+import os
+import stat
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
 from interpose.errors import InputError
 from interpose.model.selectors import Selectors, parse_globs
+from interpose.progress import progress
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.lines import Lines
 from interpose.runs.process import Process, merged_launches, read_processes
@@ -37,7 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
     entries = from_knowledge_options(arguments)
     globs = parse_globs(arguments.kernel) if arguments.kernel else None
     ranks = Selectors.parse(rank=arguments.rank)
-    processes = read_processes(arguments.path, entries)
+    with progress("Reading"):
+        processes = read_processes(arguments.path, entries)
     prefixes = _prefixes(processes)
     if not (processes := [process for process in processes if ranks.accepts_rank(process.rank)]):
         raise InputError(f"no process of {arguments.path} has rank {arguments.rank}; `interpose show` lists them")
@@ -55,8 +59,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _print(lines: Iterator[str]) -> None:
-    while batch := list(islice(lines, _LINES_AT_ONCE)):
-        sys.stdout.write("\n".join(batch) + "\n")
+    """Once lines reach a terminal, or a pipe that may lead to a pager, a bar would only get in their way."""
+    texts = ("\n".join(batch) + "\n" for batch in iter(lambda: list(islice(lines, _LINES_AT_ONCE)), []))
+    with progress("Reading") as task:
+        first = next(texts, "")
+        if sys.stderr.isatty() and stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            for count, text in enumerate(chain([first], texts)):
+                task.description = f"{count * _LINES_AT_ONCE:,} lines written"
+                sys.stdout.write(text)
+            first = ""
+    sys.stdout.writelines(chain([first], texts))
     sys.stdout.flush()
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from interpose.errors import InputError
+from interpose.progress import tracked
 from interpose.reports import fault_address
 from interpose.reports.advice import Advisor
 from interpose.reports.source_lines import SourceLines
@@ -38,7 +39,7 @@ def crashes(
     """
     reports: list[tuple[tuple[bool, int], dict[str, Any]]] = []
     sources = SourceLines()
-    for process in processes:
+    for process in tracked(processes, "Looking for crashes"):
         own_status = status if process.parent == os.getpid() else None
         state = "died" if own_status is not None and own_status < 0 else process.state
         # Workers often leave by _exit, which looks like a death. In a job that succeeded it is none.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from interpose.errors import InputError
 from interpose.model.origin import Origin
+from interpose.progress import tracked
 from interpose.reports.crash import refused_launches
 from interpose.reports.source_lines import SourceLines
 from interpose.reports.unmatched import unmatched_entries, unmatched_hooks
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def summarize(path: Path, processes: Sequence[Process], entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
-    launches = {process: process.launches_by_kernel() for process in processes}
+    launches = {process: process.launches_by_kernel() for process in tracked(processes, "Counting launches")}
     counts: Counter[str] = Counter()
     lost: Counter[str] = Counter()
     for process in processes:
