@@ -11,6 +11,7 @@ from interpose.agent.process import Process
 
 def end(process: Process, unused_code: Iterable[Callable[[], Iterable[str]]]) -> None:
     for hook in process.hooks["on_exit"]:
+        process.shim.note_hook(hook.name)
         try:
             hook.function()
         except BaseException as error:

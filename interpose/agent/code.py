@@ -186,6 +186,7 @@ def _call_load_hooks(process: Process, loaded: Loaded) -> None:
             binary = loaded.binary
         except (Error, OSError):  # libraries try files that do not exist; a launch from this one would say why
             return
+        process.shim.note_hook(hook.name)
         try:
             hook.function(binary)
         except BaseException as error:

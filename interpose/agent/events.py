@@ -46,6 +46,7 @@ class LiveEvent(Event):
         """Up to each one's `yield`."""
         for hook in hooks:
             self._hook, edits = hook, self._edits
+            self._process.shim.note_hook(hook.name)
             try:
                 self.run_to_yield(hook, hook.function(self))
             except BaseException as error:
@@ -67,6 +68,7 @@ class LiveEvent(Event):
             self._before_resuming()
             for hook, generator in reversed(self._waiting):
                 self._hook = hook
+                self._process.shim.note_hook(hook.name)
                 try:
                     if next(generator, generator) is not generator:
                         generator.close()

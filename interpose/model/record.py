@@ -24,7 +24,7 @@ PLACEHOLDERS = 128
 ABOUT_ARGUMENTS = HAS_TILING | ARGUMENTS_UNKNOWN | PLACEHOLDERS
 _ATTRIBUTES = "schedule_mode ub_size engine block_offset cooperative cluster_x cluster_y cluster_z ring_index"
 ATTRIBUTE_NAMES = dict(enumerate(_ATTRIBUTES.split(), 1))
-_ATTRIBUTE_IDS = {name: number for number, name in ATTRIBUTE_NAMES.items()}
+ATTRIBUTE_IDS = {name: number for number, name in ATTRIBUTE_NAMES.items()}
 
 Dimensions = tuple[int, int, int]
 Attributes = tuple[tuple[str, int], ...]
@@ -149,7 +149,7 @@ def encode(launch: LaunchRecord, kind: int) -> bytes:
     kept, patches = data[:ARGUMENT_LIMIT], patches[:PATCH_LIMIT]
     payload = b"" if launch.device_address is None else struct.pack("<Q", launch.device_address)
     payload += kept + bytes(-len(kept) % 8) + b"".join(struct.pack("<II", *patch) for patch in patches)
-    payload += b"".join(struct.pack("<II", _ATTRIBUTE_IDS[name], value) for name, value in launch.attributes)
+    payload += b"".join(struct.pack("<II", ATTRIBUTE_IDS[name], value) for name, value in launch.attributes)
     flags = launch.flags & ~ABOUT_ARGUMENTS | argument_flags
     head = ((LAUNCH.size + len(payload)) // 8, kind, flags, *launch[1:7])
     geometry = (launch.shared_memory, *launch.grid_as_given, *launch.block)

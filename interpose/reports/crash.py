@@ -73,6 +73,10 @@ class _Analysis:
         self._sources = sources
         self._address = address
         self._launches, waits = process.latest()
+        self._hooks = list(process.running_hooks())
+        # A graph is another matter: its hooks may have run some of its kernels.
+        held = {hook.held.data for hook in self._hooks if hook.held and not hook.held.is_graph}
+        self._launches = [launch for launch in self._launches if launch.data not in held]
         self._dumps = process.dumps_by_launch()
         launch_calls = {launch.record.call for launch in self._launches}
         self._our_waits = {wait for wait in waits if wait.status and wait.call in launch_calls}
@@ -157,6 +161,9 @@ class _Analysis:
             "fault": self._fault_json(),
             "errors": [self._error_json(error) for error in sorted(first_of_each.values(), key=lambda e: e.time)],
             "address": place,
+            "running_hooks": [
+                {"hook": name, "before": None if held is None else _launch_json(held)} for name, held in self._hooks
+            ],
             "culprit": culprit
             and {"index": culprit.record.launch_index, "known_by": known_by, **self._member(culprit)},
             "unfinished": [{**_launch_json(launch), **self._saved(launch)} for launch in listed],

@@ -84,7 +84,18 @@ def _report(report: dict[str, Any]) -> Iterator[str]:
                 yield f"  {call} returned {error['code']}{'' if explained else _because(error)}"
     if report["address"]:
         yield from _address(report["address"])
+    if not (report["fault"] or report["errors"]):  # else the hook only waited for the kernel that failed
+        yield from _hooks(report)
     yield from _launches(report)
+
+
+def _hooks(report: dict[str, Any]) -> Iterator[str]:
+    verb = "is" if report["state"] == "running" else "was"
+    for hook in report["running_hooks"]:
+        waiting = ", and may only be waiting for the device" if report["unfinished_count"] else ""
+        yield f"  hook {hook['hook']} {verb} running{waiting}"
+        if launch := hook["before"]:
+            yield f"    before the real call of {launch['text'].removesuffix(' [call has not returned]')}"
 
 
 def _because(error: dict[str, Any]) -> str:
@@ -126,7 +137,9 @@ def _launches(report: dict[str, Any]) -> Iterator[str]:
     amount = ("at least " if report["older_dropped"] else "") + counted(count, "launch")
     if not count:
         if not culprit:
-            host_side = report["state"] == "died" and not (report["fault"] or report["errors"])
+            host_side = report["state"] == "died" and not (
+                report["fault"] or report["errors"] or report["running_hooks"]
+            )
             yield "  no recorded launch is unfinished" + (", so the cause is probably on the host" if host_side else "")
     elif culprit:
         yield f"  also not known to have finished: {amount}, which `interpose trace` lists"

@@ -14,7 +14,7 @@ from interpose.model import record
 from interpose.model.record import HEAD, LAUNCH, LaunchRecord
 from interpose.runs.writer import FORMAT
 
-_HEADER = struct.Struct("<8sIIII")
+_HEADER = struct.Struct("<8sIIII???255s")
 _HEADER_SIZE = 4096
 _CHUNK = struct.Struct("<QII")
 _START = struct.Struct("<HB")
@@ -78,7 +78,11 @@ class Lane:
         self.damaged = False
         self.dropped = False
         with ring.open("rb", buffering=0) as file:
-            magic, version, counters, size, count = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
+            header = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
+        magic, version, counters, size, count, has_notes, call_failed, holds_launch, hook = header
+        self._had_no_failure: bool = has_notes and not call_failed
+        self.holds_launch: bool = holds_launch  # whether the latest launch is still with its hooks
+        self.hook: str = hook.partition(b"\0")[0].decode(errors="replace")  # the one that is running
         if magic == b"IPOSLANE":
             refuse_newer(ring, version)
         if magic != b"IPOSLANE" or size < _CHUNK.size or 8 * counters + size * count > _LARGEST_RING:
@@ -107,6 +111,8 @@ class Lane:
 
     def has_failed_call(self) -> bool:
         """Whether a call in the ring returned an error."""
+        if self._had_no_failure:
+            return False
         statuses = {HEAD.unpack_from(data)[-2] for _, _, data in self.records(ring_only=True)}
         return bool(statuses - {0, record.NOT_RETURNED})
 

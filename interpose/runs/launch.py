@@ -7,7 +7,7 @@ from typing import Any
 
 from interpose.caching import cached_property
 from interpose.model import formatting, record
-from interpose.model.description import LaunchDescription
+from interpose.model.description import LaunchDescription, tiling_length
 from interpose.model.memory import Allocation
 from interpose.model.record import FLAGS_AT, ArgumentBlock, LaunchRecord
 from interpose.model.slots import Slot
@@ -17,6 +17,7 @@ from interpose.runs.process_files import ProcessFiles
 from interpose.runtimes.runtime import runtime_named
 
 _ARGUMENTS_AT = record.LAUNCH.size
+_RING_INDEX = record.ATTRIBUTE_IDS["ring_index"].to_bytes(4, "little")
 _read_time = struct.Struct("<8xQ").unpack_from
 _read_kernel = struct.Struct("<40xI").unpack_from
 _read_form = struct.Struct("<8sQ12s4xQ32sIH").unpack_from
@@ -54,6 +55,8 @@ class StoredLaunch:
         data = self.data
         call, time, stream_and_status, index, kernel_and_geometry, size, patch_count = _read_form(data)
         rest = data[_ARGUMENTS_AT + size + -size % 8 :]
+        if len(rest) > 8 * patch_count and rest.startswith(_RING_INDEX, -8):  # new at each launch; it ends the tiling
+            rest = b"%b%d" % (rest[:-4], tiling_length(data, int.from_bytes(rest[-4:], "little")))
         form = self.process, call, stream_and_status, kernel_and_geometry, size, patch_count, rest, self.in_graph
         return form, time, index
 

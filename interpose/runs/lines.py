@@ -86,7 +86,12 @@ class Lines:
         if launch.is_graph or logged.flags & _NOT_IN_RECORD or logged.argument_size >= record.ARGUMENT_LIMIT:
             return None
         described = launch.describe()
-        layout = launch.process, logged.kernel, record.shape(launch.data)
+        layout = (
+            launch.process,
+            logged.kernel,
+            record.shape(launch.data),
+            described.tiling and len(described.tiling.data),
+        )
         if layout not in self._arguments:
             self._arguments[layout] = self._arguments_of(launch.process, described)
         return formatting.heading(described).partition(" ")[2], self._arguments[layout], launch.notes()

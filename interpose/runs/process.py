@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.errors import InputError
 from interpose.model import record
@@ -28,6 +28,11 @@ _BYTES_READ_FOR_ALL_LANES = 8 << 20
 _time_of = attrgetter("time")
 
 
+class RunningHook(NamedTuple):
+    name: str
+    held: StoredLaunch | None  # the launch whose real call comes after the hook
+
+
 class Process(ProcessFiles):
     def launches(self, *, ring_only: bool = False, read_size: int = WHOLE_CHUNKS) -> Iterator[StoredLaunch]:
         """Every launch that the log still has, oldest first."""
@@ -39,6 +44,18 @@ class Process(ProcessFiles):
         waits: list[Wait] = []
         launches = [each for lane in self.lanes for each in self._launches_in(lane.records(ring_only=True), waits)]
         return sorted(launches, key=_time_of), sorted(waits, key=_time_of)
+
+    def running_hooks(self) -> Iterator[RunningHook]:
+        for lane in self.lanes:
+            launches = self._launches_in(lane.records(ring_only=True)) if lane.holds_launch else ()
+            held = next((last for last in deque(launches, 1) if last.record.status == record.NOT_RETURNED), None)
+            if name := lane.hook or (held and self._only_hook(held.kernel)):
+                yield RunningHook(name, held)
+
+    def _only_hook(self, kernel: StoredKernel) -> str | None:
+        positions = kernel.event.get("hooks") or ()
+        names = [hook["name"] for n, hook in enumerate(self.hooks) if n in positions and hook.get("active")]
+        return names[0] if len(names) == 1 else None
 
     def _launches_in(
         self, records: Iterable[tuple[int, int, bytes]], waits: list[Wait] | None = None

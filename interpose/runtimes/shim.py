@@ -214,6 +214,7 @@ class Agent(ctypes.Structure):
         ("runtime_function", CFUNCTYPE(c_uint64, c_char_p)),
         ("run_on_worker", CFUNCTYPE(c_bool, POINTER(WorkerCall))),
         ("append_record", PYFUNCTYPE(None, c_char_p)),
+        ("note_hook", PYFUNCTYPE(None, c_char_p)),
         ("find_allocation", PYFUNCTYPE(c_bool, c_uint64, c_bool, POINTER(AllocationRecord))),
         ("is_accessible", PYFUNCTYPE(c_bool, c_uint64, c_int32)),
         ("find_pointers", PYFUNCTYPE(c_uint64, c_uint64, c_uint64, c_uint64)),
@@ -276,6 +277,9 @@ class Shim:
         """Have the shim make another of its calls, with the same fields."""
         call.entry = next(entry.address for entry in self.entries if entry.name == name)
         call.real = self.function(name)
+
+    def note_hook(self, name: str) -> None:
+        self.agent.note_hook(name.encode(errors="replace"))
 
     def find_allocation(self, address: int, *, freed: bool = False) -> Allocation | None:
         found = AllocationRecord()

@@ -143,7 +143,9 @@ static void record_and_enter(struct thread *thread, struct call *call, struct la
         fill_upcall(thread, call, &launch->upcall);
         launch->upcall.ordinal = ordinal;
         launch->upcall.arguments = arguments.data;
+        thread->lane.ring->holds_launch = true;
         launch->resume = agent_upcall(thread, plan->enter, &launch->upcall, &record->head);
+        thread->lane.ring->holds_launch = false;
         if (launch->upcall.skip)
             record->head.flags |= LAUNCH_SKIPPED;
     }
@@ -188,6 +190,8 @@ void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
     if (!record)
         return;
     record->head.status = status;
+    if (status)
+        thread->lane.ring->call_failed = true;
     if (entries[record->head.call].runtime == CANN && status == 0 && !launch->upcall.skip)
         note_task(record);
     if (record->head.flags & LAUNCH_CAPTURED && status == 0)

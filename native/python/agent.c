@@ -67,6 +67,8 @@ static python_object *call_python(struct thread *thread, struct python_call call
     UNCANCELLABLE;
     if (enter(thread)) {
         marked_python_call(thread, &call);
+        if (thread->lane.ring)
+            *thread->lane.ring->hook = '\0';
         leave(thread);
     }
     return call.result;
@@ -98,6 +100,7 @@ static void start_interpreter(struct thread *thread) {
         .runtime_function = runtime_function,
         .run_on_worker = run_on_worker,
         .append_record = append_record,
+        .note_hook = log_running_hook,
         .find_allocation = find_allocation,
         .is_accessible = is_accessible,
         .find_pointers = find_pointers,

@@ -44,6 +44,7 @@ struct agent {
     void *(*runtime_function)(const char *name);
     bool (*run_on_worker)(struct worker_call *call);
     void (*append_record)(const struct record *record);
+    void (*note_hook)(const char *name);
     bool (*find_allocation)(uint64_t address, bool freed, struct allocation_record *found);
     bool (*is_accessible)(uint64_t address, int32_t device);
     size_t (*find_pointers)(const uint64_t *words, size_t count, uint32_t *positions);

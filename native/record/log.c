@@ -51,8 +51,12 @@ static bool open_lane(struct thread *thread) {
     snprintf(name, sizeof name, "lane-%u.ring", lane->number);
     if (!(lane->ring = map_file(name, 0, RING_SIZE)))
         return false;
-    *lane->ring = (struct lane_header){
-        {'I', 'P', 'O', 'S', 'L', 'A', 'N', 'E'}, LOG_FORMAT, LOG_COUNTER_COUNT, LOG_CHUNK_SIZE, LOG_CHUNK_COUNT};
+    *lane->ring = (struct lane_header){{'I', 'P', 'O', 'S', 'L', 'A', 'N', 'E'},
+                                       LOG_FORMAT,
+                                       LOG_COUNTER_COUNT,
+                                       LOG_CHUNK_SIZE,
+                                       LOG_CHUNK_COUNT,
+                                       .has_notes = true};
     lane->counters = (void *)((char *)lane->ring + LOG_HEADER_SIZE);
     start_chunk(thread, 1);
     return true;
@@ -78,6 +82,14 @@ struct record *log_append(struct thread *thread, const struct record *record) {
     if (copy) {
         memcpy(copy, record, record->words * 8);
         log_commit(&thread->lane, copy);
+        if (record->type == RECORD_WAIT && record->status)
+            thread->lane.ring->call_failed = true;
     }
     return copy;
+}
+
+void log_running_hook(const char *name) {
+    struct thread *thread = current_thread;
+    if (thread && (thread->lane.ring || open_lane(thread)))
+        *(char *)mempcpy(thread->lane.ring->hook, name, strnlen(name, sizeof thread->lane.ring->hook - 1)) = '\0';
 }

@@ -8,6 +8,8 @@
 bool log_make_room(struct thread *thread, size_t size);
 void log_take_indexes(struct lane *lane);
 void log_forget(void);
+// The name stands until this thread leaves Python, so that a report can tell a hook that hangs from a kernel.
+void log_running_hook(const char *name);
 // Adds a complete record, for Python and for waits.
 struct record *log_append(struct thread *thread, const struct record *record);
 

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from tests.bed import hip, product
+from tests.integration.checks import planted
 from tests.integration.hosts.test_faults import on_small_disk
 
 
@@ -33,3 +34,38 @@ def test_a_run_on_a_disk_that_filled_up_says_what_it_lacks(tmp_path):
     for command in ["show"], ["trace"], ["diff", tmp_path / "out"]:
         shown = product.command(*command, tmp_path / "out")
         assert "is incomplete: it could not be written (No space left on device)" in shown.stdout + shown.stderr
+
+
+STOPPING = """
+import os, signal
+
+def stop(*_):
+    os.kill(os.getpid(), signal.SIGKILL)  # as a watchdog does to a hook that hangs
+
+def harmless(launch):
+    pass
+
+def after(launch):
+    yield
+    stop()
+
+"""
+
+
+@pytest.mark.parametrize(
+    ("vendor", "hooks", "name", "held", "suspects"),
+    [
+        ("hip", "interpose.on_launch(stop)", "stop", "hold", 0),
+        ("cann", "[interpose.on_launch(hook) for hook in (harmless, stop, after)]", "stop", "hold", 0),
+        ("cann", "interpose.on_launch(after)", "after", None, 1),
+        ("cann", "interpose.on_allocate(stop)", "stop", None, 0),
+        ("cann", "interpose.on_load(stop)", "stop", None, 0),
+    ],
+)
+def test_a_hook_that_never_ends_is_named_and_its_launch_is_no_suspect(tmp_path, vendor, hooks, name, held, suspects):
+    result = planted.run(tmp_path, vendor, "bad_pointers", hook=STOPPING + hooks)
+    [crash] = json.loads(product.command("show", result.folder, "--json").stdout)["crashes"]
+    [running] = crash["running_hooks"]
+    assert (running["hook"], running["before"] and running["before"]["name"]) == (f"hook.py:{name}", held)
+    assert crash["unfinished_count"] == suspects
+    assert f"hook hook.py:{name} was running" in result.stderr and "on the host" not in result.stderr
