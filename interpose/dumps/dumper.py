@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -32,6 +32,8 @@ class RunFolder(Protocol):
     path: Path
 
     def append(self, event: str, **fields: Any) -> None: ...
+
+    def numbered(self, name: str) -> Iterator[str]: ...
 
 
 class Dumper:
@@ -89,12 +91,9 @@ class Dumper:
         return False
 
     def _new_folder(self, launch: Launch) -> Path:
-        dumps = self.folder.path / "dumps"
-        dumps.mkdir(mode=0o700, exist_ok=True)
-        name = launch_file_name(launch.index, launch.kernel)
-        # A graph's kernels keep their indexes each time it is launched.
-        for attempt in count(1):
-            path = dumps / (name if attempt == 1 else f"{name}.{attempt}")
+        (self.folder.path / "dumps").mkdir(mode=0o700, exist_ok=True)
+        for name in self.folder.numbered(f"dumps/{launch_file_name(launch.index, launch.kernel)}"):
+            path = self.folder.path / name
             with suppress(FileExistsError):
                 path.mkdir(mode=0o700)
                 break

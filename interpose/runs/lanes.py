@@ -14,7 +14,7 @@ from interpose.model import record
 from interpose.model.record import HEAD, LAUNCH, LaunchRecord
 from interpose.runs.writer import FORMAT
 
-_HEADER = struct.Struct("<8sIIII???255s")
+_HEADER = struct.Struct("<8sIIIIBBB253s")
 _HEADER_SIZE = 4096
 _CHUNK = struct.Struct("<QII")
 _START = struct.Struct("<HB")
@@ -80,8 +80,8 @@ class Lane:
         with ring.open("rb", buffering=0) as file:
             header = _HEADER.unpack(file.read(_HEADER.size).ljust(_HEADER.size, b"\0"))
         magic, version, counters, size, count, has_notes, call_failed, holds_launch, hook = header
-        self._had_no_failure: bool = has_notes and not call_failed
-        self.holds_launch: bool = holds_launch  # whether the latest launch is still with its hooks
+        self._had_no_failure = bool(has_notes and not call_failed)
+        self.holds_launch = bool(holds_launch)  # whether the latest launch is still with its hooks
         self.hook: str = hook.partition(b"\0")[0].decode(errors="replace")  # the one that is running
         if magic == b"IPOSLANE":
             refuse_newer(ring, version)

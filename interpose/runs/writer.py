@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Iterator
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +39,7 @@ class ProcessFolder:
         host, pid = os.uname().nodename, os.getpid()
         now, monotonic = time.time_ns(), time.monotonic_ns()
         self.path = run / f"{file_name(host)}-{pid}-{now // 1000}"
+        self._turns: dict[str, int] = {}
         self.description = {
             "format": FORMAT,
             "host": host,
@@ -72,6 +75,16 @@ class ProcessFolder:
         with open(self.path / RESERVE, "r+b", buffering=0) as file:
             file.seek(_PLACES_IN_RESERVE[event])
             file.write(_line(event, fields))
+
+    def numbered(self, name: str) -> Iterator[str]:
+        """`name`, `name.2` and so on, from where the last search for a free one ended.
+
+        A graph's kernels keep their indexes each time it is launched, so their files need these numbers.
+        """
+        for turn in count(self._turns.get(name, 1)):
+            if turn > 1:
+                self._turns[name] = turn
+            yield name if turn == 1 else f"{name}.{turn}"
 
     def store_code(self, image: Image) -> str:
         """Keep a code object, and return its path within this folder."""

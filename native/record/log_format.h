@@ -22,7 +22,7 @@ struct lane_header {
     uint8_t has_notes;    // 0 in runs from before the fields below
     uint8_t call_failed;  // some launch or wait has returned an error, so a report need not search the others' lanes
     uint8_t holds_launch; // the latest launch is with its hooks, and the real call has not been made
-    char hook[255];       // the name of the hook that is running; a kernel's only hook does not take the time to set it
+    char hook[253];       // the name of the hook that is running; a kernel's only hook does not take the time to set it
 };
 
 struct chunk_header {

@@ -90,4 +90,5 @@ def _type_and_shape(entry: Input) -> dict[str, Any]:
 
 
 def _chunks(entry: Input) -> Iterator[bytes | bytearray]:
-    return (entry.read(offset, min(CHUNK_SIZE, entry.size - offset)) for offset in range(0, entry.size, CHUNK_SIZE))
+    offsets = range(0, entry.size, CHUNK_SIZE)
+    return (bytes(entry.read(offset, min(CHUNK_SIZE, entry.size - offset))) for offset in offsets)

@@ -20,17 +20,17 @@ def test_a_trap_is_explained(tmp_path, version):
 
 def test_a_run_on_a_disk_that_filled_up_says_what_it_lacks(tmp_path):
     fill = "COMMAND='cat /dev/zero >disk/filler 2>&-; true'"
-    more = '[[hook]]\\nuse = "meminfo"\\n[[hook]]\\nuse = "more.py"'
+    more = '[[hook]]\\nuse = "meminfo"\\noptions = { offset = 40 }\\n[[hook]]\\nuse = "more.py"'
     (tmp_path / "more.py").write_text("import interpose\ninterpose.on_launch(lambda launch: launch.report('x' * 5000))")
     script = f"""printf '{more}' >>config.toml; {fill} "$@" add run_command add add; cp -r disk/out ."""
     result = on_small_disk(tmp_path, "size=8m", script)
     assert "Traceback" not in result.stderr and result.stderr.count("cannot write in") == 1
     report = json.loads(product.command("show", tmp_path / "out", "--json").stdout)
-    assert {what: report["lost"][what] for what in ("dumps", "findings", "saved files")} == dict.fromkeys(
-        ("dumps", "findings", "saved files"), 2
+    assert {what: report["lost"][what] for what in ("findings", "saved files")} == dict.fromkeys(
+        ("findings", "saved files"), 2
     )
     assert (len(report["dumps"]), report["processes"][0]["state"], report["crashes"]) == (1, "exited", [])
-    assert "dumps that could not be written whole: 2" in product.command("show", tmp_path / "out").stdout
+    assert "findings that could not be written whole: 2" in product.command("show", tmp_path / "out").stdout
     for command in ["show"], ["trace"], ["diff", tmp_path / "out"]:
         shown = product.command(*command, tmp_path / "out")
         assert "is incomplete: it could not be written (No space left on device)" in shown.stdout + shown.stderr

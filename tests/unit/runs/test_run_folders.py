@@ -4,6 +4,7 @@ import stat
 import pytest
 
 from interpose.runs import job
+from interpose.runs.writer import ProcessFolder
 
 TORCHRUN = {"TORCHELASTIC_RUN_ID": "none", "TORCHELASTIC_ERROR_FILE": "/tmp/torchelastic_a/none_b/attempt_0/{}/e.json"}
 
@@ -55,3 +56,10 @@ def test_only_the_ranks_of_a_job_share_a_folder(tmp_path, launch, variables, sha
 def test_a_chosen_folder_gets_no_link_beside_it(tmp_path):
     assert job.run_folder(tmp_path / "out", tmp_path) == tmp_path / "out"
     assert os.listdir(tmp_path) == ["out"]
+
+
+def test_the_search_for_a_free_number_goes_on_where_it_ended(tmp_path):
+    folder, taken, tries = ProcessFolder(tmp_path, {}), [], []
+    for _ in range(50):
+        taken.append(next(name for name in folder.numbered("k") if tries.append(name) or name not in taken))
+    assert taken == ["k", *(f"k.{turn}" for turn in range(2, 51))] and len(tries) < 100

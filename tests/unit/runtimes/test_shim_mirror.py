@@ -34,7 +34,11 @@ LAUNCH = "index kernel shared_memory grid block argument_size patch_count task_s
 WHOLE_FORMATS = [
     (record.HEAD, "record", HEAD),
     (record.LAUNCH, "launch_record", f"{HEAD} {LAUNCH}"),
-    (lanes._HEADER, "lane_header", "magic format counter_count chunk_size chunk_count"),
+    (
+        lanes._HEADER,
+        "lane_header",
+        "magic format counter_count chunk_size chunk_count has_notes call_failed holds_launch hook",
+    ),
     (lanes._CHUNK, "chunk_header", "sequence used thread"),
     (allocations._RECORD, "allocation_record", "serial address size allocated_at freed_at guard device kind runtime"),
     # Written in place, as a format or an array, wherever one is needed.
