@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from interpose.agent.python_frames import python_frames
 from interpose.model.frames import Frame, file_identity
-from interpose.runtimes.callers import OwnThread
+from interpose.runtimes.callers import OwnThread, SymbolInfo
 from interpose.runtimes.shim import Callers, Shim
 
 _WITH_LINK_MAP = 2
@@ -17,15 +17,6 @@ class _NativeFrame(Frame):
     """Hooks may unpack a frame's four fields, so this is no fifth one."""
 
     file_id: str | None = None
-
-
-class _Symbol(ctypes.Structure):
-    _fields_ = (
-        ("file", ctypes.c_char_p),
-        ("base", ctypes.c_uint64),
-        ("name", ctypes.c_char_p),
-        ("at", ctypes.c_uint64),
-    )
 
 
 class _LinkMap(ctypes.Structure):
@@ -47,7 +38,7 @@ def _frame(shim: Shim, return_address: int, unloads: int) -> Frame:
     """The offset is the one that addr2line takes. After an unload, another library may be at the same address."""
     from interpose.binaries import demangle
 
-    address, symbol, library = return_address - 1, _Symbol(), ctypes.POINTER(_LinkMap)()
+    address, symbol, library = return_address - 1, SymbolInfo(), ctypes.POINTER(_LinkMap)()
     if not OwnThread(shim)("dladdr1", address, symbol, library, _WITH_LINK_MAP):
         return Frame("unknown", offset=address)
     path = os.fsdecode(library.contents.path) or os.path.realpath("/proc/self/exe")

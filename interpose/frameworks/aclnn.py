@@ -11,22 +11,13 @@ from typing import TYPE_CHECKING
 from interpose.frameworks.framework import NO_FACTS, Framework, LaunchFacts
 from interpose.frameworks.task_queue import MARK, VARIABLE
 from interpose.model.origin import Origin
-from interpose.runtimes.callers import OwnThread
+from interpose.runtimes.callers import OwnThread, SymbolInfo
 from interpose.runtimes.shim import TENSOR_LIMIT, TENSOR_RANK_LIMIT, Callers, TensorDescription
 
 if TYPE_CHECKING:
     from interpose.frameworks.aclnn_tensors import View
     from interpose.model.kernel import Kernel
     from interpose.runtimes.shim import Shim, Upcall
-
-
-class _Symbol(ctypes.Structure):
-    _fields_ = (
-        ("file", ctypes.c_char_p),
-        ("base", ctypes.c_uint64),
-        ("name", ctypes.c_char_p),
-        ("at", ctypes.c_uint64),
-    )
 
 
 class Aclnn(Framework):
@@ -80,7 +71,7 @@ class Aclnn(Framework):
 @lru_cache(1 << 14)
 def _place(shim: Shim, return_address: int, _unloads: int) -> tuple[str, str]:
     """The exported function and the file, or empty text."""
-    symbol = _Symbol()
+    symbol = SymbolInfo()
     OwnThread(shim)("dladdr", return_address - 1, symbol)
     return os.fsdecode(symbol.name or b""), os.path.basename(os.fsdecode(symbol.file or b""))
 

@@ -20,6 +20,17 @@ def _prototype(count: int, result: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *[ctypes.c_uint64] * count)
 
 
+class SymbolInfo(ctypes.Structure):
+    """What dladdr fills in."""
+
+    _fields_ = (
+        ("file", ctypes.c_char_p),
+        ("base", ctypes.c_uint64),
+        ("name", ctypes.c_char_p),
+        ("at", ctypes.c_uint64),
+    )
+
+
 class OwnThread:
     """Only for calls that cannot fail or block: a failure would become the application's last error."""
 
