@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import dump_speed, figures, inspect_speed, launch_speed, lookup_speed, report_speed, start_speed
+from benchmarks import (
+    check_speed,
+    dump_speed,
+    figures,
+    inspect_speed,
+    launch_speed,
+    lookup_speed,
+    report_speed,
+    start_speed,
+)
 from benchmarks.figures import Failed
 from benchmarks.running import Bench
 from tests.bed import cache
@@ -22,6 +31,8 @@ ROWS = {
     "empty-hook": launch_speed.empty_hook,
     "reading-hook": launch_speed.reading_hook,
     "mappings": lookup_speed.mappings,
+    "small-tensors": check_speed.small_tensors,
+    "large-tensor": check_speed.large_tensor,
     "start-up": start_speed.start_up,
     "child": start_speed.child,
     "show": report_speed.show,
