@@ -1,7 +1,7 @@
 """Clang's containers: offload bundles, plain and compressed, and LLVM offload binaries."""
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from interpose.binaries.amdgpu import AmdgpuImage
@@ -127,3 +127,19 @@ def _offload_strings(span: Span, at: int, count: int, row_size: int) -> dict[str
         return text(span.rest(offset).head(_MAX_ID_LENGTH).partition(b"\0")[0])
 
     return {string(key): string(value) for key, value in pairs}
+
+
+def write_bundle(codes: Mapping[str, bytes]) -> bytes:
+    """A plain bundle of code objects by target. Targets that have the same code share it."""
+    names = {target: f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in codes}
+    end = len(BUNDLE_MAGIC) + 8 + sum(24 + len(name) for name in names.values())
+    offsets = {}
+    for code in dict.fromkeys(codes.values()):
+        offsets[code] = end + -end % _PAGE
+        end = offsets[code] + len(code)
+    bundle = BUNDLE_MAGIC + struct.pack("<Q", len(codes))
+    for target, code in codes.items():
+        bundle += struct.pack("<3Q", offsets[code], len(code), len(names[target])) + names[target]
+    for code, offset in offsets.items():
+        bundle = bundle.ljust(offset, b"\0") + code
+    return bundle

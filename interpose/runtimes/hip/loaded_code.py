@@ -12,13 +12,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from interpose.binaries import Image
+from interpose.binaries.bundles import write_bundle
 from interpose.runtimes.callers import OwnThread
 from interpose.runtimes.device import CallFailed, as_word
 from interpose.runtimes.hip.device import HipDevice
 
 _WRAPPER_MAGIC = 0x48495046
-_BUNDLE_MAGIC = b"__CLANG_OFFLOAD_BUNDLE__"
-_CODE_ALIGNMENT = 4096
 
 _loaded: list[object] = []  # the runtime refers to their bytes, and graphs to their kernels, until the process ends
 _registrations: dict[str, _Registration] = {}  # by code hash
@@ -74,7 +73,8 @@ class _Registration:
     """As a library's constructor makes it, which gives the kernels host symbols."""
 
     def __init__(self, image: Image, here: OwnThread, targets: Iterable[str]) -> None:
-        self._bundle = _bundle(image.data, targets)
+        # HIP 5 aborts unless there is an entry for every device. It loads only those that are launched.
+        self._bundle = write_bundle(dict.fromkeys(sorted(targets), image.data))
         self._wrapper = struct.pack("<IIQQ", _WRAPPER_MAGIC, 1, as_word(self._bundle), 0)
         self._here = here
         self._handle = here.returning(ctypes.c_uint64, "__hipRegisterFatBinary", self._wrapper)
@@ -94,10 +94,3 @@ class _Registration:
             self._here("__hipRegisterFunction", self._handle, name, name, name, 0, None, None, None, None, None)
             self._registered.add(symbol)
         return as_word(name)
-
-
-def _bundle(code: bytes, targets: Iterable[str]) -> bytes:
-    """HIP 5 aborts unless there is an entry for every device. It loads only those that are launched."""
-    names = [f"hipv4-amdgcn-amd-amdhsa--{target}".encode() for target in sorted(set(targets))]
-    entries = b"".join(struct.pack("<3Q", _CODE_ALIGNMENT, len(code), len(name)) + name for name in names)
-    return (_BUNDLE_MAGIC + struct.pack("<Q", len(names)) + entries).ljust(_CODE_ALIGNMENT, b"\0") + code
