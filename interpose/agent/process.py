@@ -29,6 +29,7 @@ class Process:
     def __init__(self, shim: Shim, config: Config, hooks: list[Hook], run: Path, invocation: str | None) -> None:
         self.shim = shim
         self.config = config
+        self.invocation = invocation
         self.rank = job.rank()
         self.launch_hooks = [hook for hook in hooks if hook.event == "on_launch"]
         self.hooks: defaultdict[str, list[Hook]] = defaultdict(list)  # by event: those that select this rank

@@ -286,6 +286,9 @@ class LaunchReader(LiveStreamEvent, Launch):
     def _own_buffer(self, address: int, size: int, source: str) -> Buffer:
         return Buffer(self.memory, address, size, source, Allocation(0, address, size, "device", self.device))
 
+    def instrumented_code(self) -> bytes:
+        return self._process.frameworks.instrumented_code(self.kernel, self._process.invocation)
+
     def save(self, folder: str, chunks: Iterable[bytes | bytearray]) -> Path:
         place, name = self.folder / file_name(folder), launch_file_name(self.index, self.kernel)
         make_private_folder(place)

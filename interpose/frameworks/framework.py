@@ -49,3 +49,7 @@ class Framework:
     def side_files(self, kernel: Kernel) -> Iterable[SideFile]:
         """Files for a dump of this kernel."""
         return ()
+
+    def instrumented_code(self, kernel: Kernel, invocation: str | None) -> bytes | None:
+        """None if the kernel is not this framework's. Raising Unavailable leaves the framework on."""
+        return None

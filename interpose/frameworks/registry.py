@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from interpose.errors import Error
+from interpose.errors import Error, Unavailable
 from interpose.frameworks.framework import NO_FACTS, Framework, LaunchFacts
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.shim import Shim, Upcall
 
 # Modules of this package, in the order of their links in the chain. Where two know a fact, the later one wins.
-FRAMEWORKS: tuple[str, ...] = ("tensile", "cupy", "aclnn")
+FRAMEWORKS: tuple[str, ...] = ("triton", "tensile", "cupy", "aclnn")
 
 
 class Frameworks:
@@ -53,6 +53,17 @@ class Frameworks:
             with self._guarded(framework.name):
                 files += framework.side_files(kernel)
         return files
+
+    def instrumented_code(self, kernel: Kernel, invocation: str | None) -> bytes:
+        for framework in self._active:
+            if code := framework.instrumented_code(kernel, invocation):
+                return code
+        if kernel.code and kernel.code.by_triton:
+            cause = "it is in none of Triton's caches; set TRITON_CACHE_DIR to the one that it came from"
+            raise Unavailable(cause if self._active else "--no-frameworks keeps interpose from Triton's cache")
+        raise Unavailable(
+            "there is no IR of it; for HIP C++, give the check's option `code` a build from `interpose instrument`"
+        )
 
     @contextmanager
     def _guarded(self, name: str) -> Iterator[None]:

@@ -288,6 +288,10 @@ class Launch(StreamEvent):
         `append_pointer` must then supply. Where the build says its block and shared memory, the launch gets those."""
 
     @abstractmethod
+    def instrumented_code(self) -> bytes:
+        """The kernel as `interpose instrument` builds it, from the IR in Triton's cache. Else raises `Unavailable`."""
+
+    @abstractmethod
     def skip(self) -> None:
         """Do not launch. The application is told that the call succeeded."""
 
