@@ -33,6 +33,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural}"
 
 
+def some_of(names: list[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)
+
+
 def json_number(value: Any) -> Any:
     """JSON has no NaN, infinity or complex numbers, so those go as text."""
     plain = value.item() if hasattr(value, "item") else value

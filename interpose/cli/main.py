@@ -20,6 +20,7 @@ COMMANDS = {
     "trace": "print the recorded launches of a run",
     "show": "print a run's summary or crash report, or a dump's contents",
     "replay": "launch a dumped kernel again and compare its outputs",
+    "shrink": "write a smaller dump that replays the same",
     "diff": "compare two runs or two dumps",
     "export": "turn a dump into a form that needs no interpose",
     "doctor": "say what was found on this machine and how to fix what was not",

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from interpose.config import Config
 from interpose.config.flags import add_knowledge_options, from_knowledge_options
@@ -12,11 +13,13 @@ from interpose.config.values import Value, parse_seconds, under
 from interpose.errors import InputError
 from interpose.model.selectors import parse_dimensions, parse_size
 
-_DIFFERS, _FAULTED = 1, 3
+if TYPE_CHECKING:
+    from interpose.replay.plan import Plan
+
+_DIFFERS, _UNCHECKED, _FAULTED = 1, 2, 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dump", type=Path, metavar="DUMP", help="a dump's folder, or one that MindStudio wrote")
     parser.add_argument(
         "--code", type=Path, metavar="FILE", help="launch the kernel from this build: a code object, program or library"
     )
@@ -30,9 +33,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ARG=VALUE|@FILE",
         help="change an argument, a field (tiling.length=64) or a buffer's contents (x=@x.npy); repeatable",
     )
+    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="launch N times, and time the launches")
+    parser.add_argument(
+        "--check",
+        action="append",
+        default=[],
+        metavar="bounds,unwritten",
+        help="replay many times on changed memory, to find overruns, and reads and holes in unwritten memory",
+    )
+    add_shared_arguments(parser)
+
+
+def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
+    """Those that shrink has too."""
+    parser.add_argument("dump", type=Path, metavar="DUMP", help="a dump's folder, or one that MindStudio wrote")
     parser.add_argument("--rtol", type=float, default=0.0, metavar="R", help="relative tolerance (default: exact)")
     parser.add_argument("--atol", type=float, default=0.0, metavar="A", help="absolute tolerance (default: exact)")
-    parser.add_argument("--repeat", type=int, default=1, metavar="N", help="launch N times, and time the launches")
     parser.add_argument(
         "--wait-timeout",
         default=Config().wait_timeout,
@@ -43,36 +59,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_knowledge_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def plan_of(arguments: argparse.Namespace) -> "Plan":
+    """One launch of the dump as it is."""
     from interpose.compare.buffers import Tolerance
     from interpose.dumps.declared import informed
     from interpose.dumps.dump import Dump
     from interpose.replay.code import Overrides
     from interpose.replay.edits import Edits
-    from interpose.replay.report import render, replay
-    from interpose.replay.session import Plan
+    from interpose.replay.plan import Plan
     from interpose.reports.unmatched import warn_if_no_entry_fits
 
     for name in ("rtol", "atol"):
         if not 0 <= getattr(arguments, name) < math.inf:
             raise InputError(f"--{name} takes a number of 0 or more")
-    if arguments.repeat < 1:
-        raise InputError("--repeat takes a number of 1 or more")
     with under("--wait-timeout"):
         timeout = parse_seconds(arguments.wait_timeout)
+    stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
+    warn_if_no_entry_fits(entries, stored)
+    dump = informed(stored, entries)
+    return Plan(dump, Edits(dump, []), Overrides(), Tolerance(arguments.rtol, arguments.atol), 1, timeout)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from interpose.replay.code import Overrides
+    from interpose.replay.edits import Edits
+    from interpose.replay.report import CHECKS, render, replay
+
+    if arguments.repeat < 1:
+        raise InputError("--repeat takes a number of 1 or more")
+    checks = list(dict.fromkeys(name.strip().lower() for names in arguments.check for name in names.split(",")))
+    if unknown := [name for name in checks if name not in CHECKS]:
+        raise InputError(
+            f"--check: a replay has the checks {' and '.join(CHECKS)}, not {unknown[0]!r}; "
+            "for another, run the replay under `interpose run --check`"
+        )
     overrides = Overrides(
         arguments.code,
         _parsed("--grid", parse_dimensions, arguments.grid),
         _parsed("--block", parse_dimensions, arguments.block),
         _parsed("--shared-memory", parse_size, arguments.shared_memory),
     )
-    stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
-    warn_if_no_entry_fits(entries, stored)
-    dump = informed(stored, entries)
-    edits, tolerance = Edits(dump, arguments.set), Tolerance(arguments.rtol, arguments.atol)
-    report = replay(Plan(dump, edits, overrides, tolerance, arguments.repeat, timeout))
+    plan = plan_of(arguments)
+    plan = plan._replace(edits=Edits(plan.dump, arguments.set), overrides=overrides, repeat=arguments.repeat)
+    report = replay(plan, checks)
     print(json.dumps(report, indent=2) if arguments.json else render(report))
-    return _FAULTED if report["fault"] else _DIFFERS if report["equal"] is False else 0
+    if report["fault"]:
+        return _FAULTED
+    return _DIFFERS if report["equal"] is False or report["findings"] else _UNCHECKED if report["unchecked"] else 0
 
 
 def _parsed(flag: str, parse: Callable[[object], Value], text: str | None) -> Value | None:

@@ -104,3 +104,15 @@ def covering(manifest: Manifest) -> list[View]:
         if start < region.end:
             rest.append(View(f"bytes after {name}", start, region.end - start, "allocation"))
     return named + rest
+
+
+def distinct(all_views: list[View]) -> list[View]:
+    """Aliased pointers are compared once, under all their names."""
+    found: dict[tuple[int, int], View] = {}
+    for view in all_views:
+        same = found.get((view.address, view.size))
+        if same is None:
+            found[view.address, view.size] = view
+        elif view.pointer and view.pointer.holder is None:
+            found[view.address, view.size] = (same if same.dtype else view)._replace(name=f"{same.name} = {view.name}")
+    return list(found.values())

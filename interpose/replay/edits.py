@@ -53,10 +53,17 @@ class Edits:
 
     def expected(self, address: int, size: int) -> bytes:
         """The recorded outputs, except that new contents of what the kernel only read are no difference."""
-        data = self._dump.read(address, size, "after")
-        for overlay in self.overlays:
+        overlays = [overlay for overlay in self.overlays if overlay.is_input]
+        return self._overlaid(address, self._dump.read(address, size, "after"), overlays)
+
+    def inputs(self, address: int, size: int) -> bytes:
+        return self._overlaid(address, self._dump.read(address, size, "before"), self.overlays)
+
+    @staticmethod
+    def _overlaid(address: int, data: bytes, overlays: list[Overlay]) -> bytes:
+        for overlay in overlays:
             start, end = max(address, overlay.address), min(address + len(data), overlay.address + len(overlay.data))
-            if start < end and overlay.is_input:
+            if start < end:
                 new = overlay.data[start - overlay.address : end - overlay.address]
                 data = data[: start - address] + new + data[end - address :]
         return data

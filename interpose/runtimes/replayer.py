@@ -57,6 +57,10 @@ class Replayer(ABC):
     def allocate(self, size: int) -> int:
         return self.device.allocate(size)
 
+    def slack(self, address: int, size: int) -> tuple[int, int]:
+        """The bytes before and after a tensor that must be mapped with it. Compilers count on 16-byte alignment."""
+        return address % 16, -(address + size) % 16
+
     def variable(self, name: str) -> int | None:
         """Where the loaded code keeps a device variable."""
         return None
@@ -71,6 +75,19 @@ class Replayer(ABC):
 
     def check_geometry(self, geometry: Geometry) -> None:  # noqa: B027
         """Raises InputError if the dumped call could not have been given it."""
+
+    @property
+    @abstractmethod
+    def page_size(self) -> int:
+        """The unit in which `reserve` and `map` work."""
+
+    @abstractmethod
+    def reserve(self, size: int) -> int:
+        """Addresses with no memory behind them."""
+
+    @abstractmethod
+    def map(self, address: int, size: int) -> None:
+        """Put new memory behind reserved addresses."""
 
     @abstractmethod
     def load(self, image: Image) -> None: ...

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 SIMT_LAUNCH = "rtLaunchSIMTKernelWithHostArgs"
 _BLOCK = 32
+_HUGE_PAGE, _HUGE_PAGE_TYPE, _ON_DEVICE, _APPLICATION_MODULE = 2 << 20, 1, 1, 33
+_MEMORY_PROPERTIES = struct.pack("<4I16x", _ON_DEVICE, 0, _APPLICATION_MODULE, _HUGE_PAGE_TYPE)  # rtDrvMemProp_t
 
 
 def launch_call(launch: LaunchDescription, key: int | None) -> str:
@@ -67,9 +69,23 @@ class CannReplayer(Replayer):
     def allocate(self, size: int) -> int:
         return self.device.allocate(size + -size % _BLOCK + padding(self.manifest))
 
+    def slack(self, address: int, size: int) -> tuple[int, int]:
+        return address % _BLOCK, -(address + size) % _BLOCK + padding(self.manifest)
+
     def check_geometry(self, geometry: Geometry) -> None:
         if "SIMT" not in self.launch.call and geometry != self.launch.geometry.changed(grid=(geometry.grid[0], 1, 1)):
             raise InputError(f"{self.launch.call} takes only a number of blocks: give it as --grid N")
+
+    @property
+    def page_size(self) -> int:
+        return _HUGE_PAGE
+
+    def reserve(self, size: int) -> int:
+        return self.device.result("rtReserveMemAddress", ..., size, 0, None, _HUGE_PAGE_TYPE)
+
+    def map(self, address: int, size: int) -> None:
+        memory = self.device.result("rtMallocPhysical", ..., size, _MEMORY_PROPERTIES, 0)
+        self.device.check("rtMapMem", address, size, 0, memory, 0)
 
     def load(self, image: Image) -> None:
         symbol = self.launch.kernel.symbol

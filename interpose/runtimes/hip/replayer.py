@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+import struct
 from typing import TYPE_CHECKING
 
+from interpose.errors import InputError
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.hip.attributes import cluster, launch_config
 from interpose.runtimes.hip.device import HipDevice
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
 
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
 _ILLEGAL_ADDRESS = 700
+_PINNED, _ON_DEVICE, _READ_WRITE, _LEAST_GRANULARITY = 1, 1, 3, 0
+_MEMORY_PROPERTIES = struct.pack("<i4xii16x", _PINNED, _ON_DEVICE, 0)  # hipMemAllocationProp
+_ACCESS = struct.pack("<3i", _ON_DEVICE, 0, _READ_WRITE)  # hipMemAccessDesc
 # The only spelling that every version has.
 _LAUNCH_BY_WORK_ITEMS = (
     "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j"
@@ -37,6 +42,20 @@ class HipReplayer(Replayer):
 
     def fault_address(self, status: int) -> int | None:
         return self._faults.address() if status == _ILLEGAL_ADDRESS else None
+
+    @property
+    def page_size(self) -> int:
+        if (self.device.runtime_version() or "5.").startswith("5."):
+            raise InputError("HIP 5 cannot put memory beside an unmapped page: use HIP 6 or newer for this check")
+        return self.device.result("hipMemGetAllocationGranularity", ..., _MEMORY_PROPERTIES, _LEAST_GRANULARITY)
+
+    def reserve(self, size: int) -> int:
+        return self.device.result("hipMemAddressReserve", ..., size, self.page_size, None, 0)
+
+    def map(self, address: int, size: int) -> None:
+        memory = self.device.result("hipMemCreate", ..., size, _MEMORY_PROPERTIES, 0)
+        self.device.check("hipMemMap", address, size, 0, memory, 0)
+        self.device.check("hipMemSetAccess", address, size, _ACCESS, 1)
 
     def load(self, image: Image) -> None:
         self._image = image  # the runtime may read its bytes again
