@@ -113,3 +113,15 @@ def test_a_build_that_does_not_fit_is_refused_and_the_original_runs(npu):
     assert result.stdout == CORRECT * len(builds)
     for line, cause in zip(result.stderr.splitlines(), builds, strict=True):
         assert cause in line
+
+
+def test_another_number_of_blocks_reaches_the_device(either):
+    hook = """
+        @interpose.on_launch
+        def _(launch):
+            launch.grid = 3
+    """
+    calls = cann.launch_calls(either.layout)
+    result = either.preload(cann.scenario_list(cann.add_kernel(parameters=True), calls), hook=hook)
+    assert [task["blocks"] for task in either.tasks] == [8 if call == "rtLaunch" else 3 for call in calls]
+    assert "the geometry of rtLaunch was given by an earlier call" in result.stderr

@@ -70,3 +70,14 @@ def dump(graph):
     ]
     assert states == [["absent", [1]], ["absent", [1]], ["absent", "absent"]]
     assert ["exists only once" in str(product.manifest(dump)["left_out"]) for dump in outcome.dumps] == [True] * 3
+
+
+def test_a_nodes_geometry_is_changed(new_bench):
+    hook = """
+        @interpose.on_launch
+        def reshape(launch):
+            launch.grid, launch.block = 8, 32
+    """
+    outcome = new_bench.watched("graphs any_node", hook=hook)
+    assert {(packet["grid"][0], packet["workgroup"][0]) for packet in outcome.packets} == {(256, 32)}
+    outcome.assert_trace_equals_packets()
