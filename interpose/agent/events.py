@@ -6,7 +6,7 @@ import json
 import operator
 import time
 from abc import abstractmethod
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from pathlib import Path
 from types import GeneratorType
 from typing import Any
@@ -191,12 +191,14 @@ class LiveEvent(Event):
     def folder(self) -> Path:
         return self._process.folder.path
 
-    def report(self, message: str) -> None:
+    def report(self, message: str, *, earlier_stack: Sequence[Frame] = ()) -> None:
         self._reported = True
         hook = self._hook.name if self._hook else None
         stack = stored(self.stack) if self._address else []
         heading = self._origin.after(f"{hook}: {self._subject}" if hook else self._subject)
         fields = {**self._identity, **self._origin._asdict()}
+        if earlier_stack:
+            fields["earlier_stack"] = stored(earlier_stack)
         self._process.journal.finding(heading, **fields, hook=hook, message=str(message), stack=stack)
 
     def warn(self, message: str) -> None:

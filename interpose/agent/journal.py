@@ -95,11 +95,10 @@ class Journal:
     def finding(self, heading: str, **fields: Any) -> None:
         self._findings += 1
         if self._findings <= _FINDINGS_PRINTED:
-            from interpose.model.frames import telling
+            from interpose.model.frames import callers
 
-            callers = [f"from {place}" for place in telling(fields["stack"], _FRAMES_PRINTED)]
-            callers += Origin.among(fields).places
-            say("\n  ".join([*f"{heading}: {fields['message']}".split("\n"), *callers]), self._rank)
+            places = [*callers(fields, _FRAMES_PRINTED), *Origin.among(fields).places]
+            say("\n  ".join([*f"{heading}: {fields['message']}".split("\n"), *places]), self._rank)
         elif self._findings == _FINDINGS_PRINTED + 1:
             say("further findings are recorded without being printed", self._rank)
         if self._findings <= _FINDINGS_KEPT:

@@ -58,6 +58,12 @@ def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
     return [_place(frame) for frame in (own or python or own_native or native)[:most]]
 
 
+def callers(finding: Mapping[str, Any], most: int) -> list[str]:
+    """The lines to print below a finding."""
+    stacks = (("from", finding["stack"]), ("the earlier one came from", finding.get("earlier_stack") or ()))
+    return [f"{words} {place}" for words, stack in stacks for place in telling(stack, most)]
+
+
 def _place(frame: StoredFrame) -> str:
     frame = {**frame, **frame.get("source", {})}
     line, offset, function = frame.get("line"), frame.get("offset"), frame.get("function")

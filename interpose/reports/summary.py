@@ -76,7 +76,7 @@ def _findings(process: Process, sources: SourceLines) -> list[dict[str, Any]]:
             **process.identity,
             **{key: event[key] for key in ("launch", "kernel", "hook", "message", *Origin._fields)},
             "name": labels.get(event["kernel"], event["kernel"]),
-            "stack": sources.added_to(event["stack"] or []),
+            **{key: sources.added_to(event[key] or []) for key in ("stack", "earlier_stack")},
         }
         for event in process.events["finding"]
     ]

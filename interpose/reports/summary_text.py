@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from interpose.model.frames import shortest, telling
+from interpose.model.frames import callers, shortest
 from interpose.model.origin import Origin
 from interpose.reports.unmatched import ENTRY, unmatched_sentence
 from interpose.text import counted, printable
@@ -116,5 +116,5 @@ def _finding(finding: dict[str, Any]) -> list[str]:
     index, name, origin = finding["launch"], finding["name"], Origin.among(finding)
     subject = None if index is None else f"launch #{index} of {name}" if name else f"graph launch #{index}"
     text = ": ".join(filter(None, [finding["hook"], subject and origin.after(subject), finding["message"]]))
-    places = [*(f"from {place}" for place in telling(finding["stack"], _FRAMES_SHOWN)), *origin.places]
+    places = [*callers(finding, _FRAMES_SHOWN), *origin.places]
     return [*_paragraph(rank + text), *(f"  {place}" for place in places)]

@@ -51,6 +51,7 @@ _EVENTS: dict[str, dict[str, Any]] = {
         "hook": _TEXT,
         "message": str,
         "stack": ([_FRAME], None),
+        "earlier_stack": ([_FRAME], None),
         **_ORIGIN,
     },
     "warning": {"message": str},
