@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from interpose.model.check import Check as Check
     from interpose.model.check import Use as Use
     from interpose.model.hooks import on_allocate as on_allocate
+    from interpose.model.hooks import on_block as on_block
     from interpose.model.hooks import on_exit as on_exit
     from interpose.model.hooks import on_free as on_free
     from interpose.model.hooks import on_graph_launch as on_graph_launch
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from interpose.model.launch import GraphLaunch as GraphLaunch
     from interpose.model.launch import Launch as Launch
     from interpose.model.memory import Allocation as Allocation
+    from interpose.model.memory import Block as Block
     from interpose.model.memory import Buffer as Buffer
     from interpose.model.memory import Memory as Memory
     from interpose.model.memory import hasher as hasher
@@ -48,10 +50,19 @@ _NAMES_BY_MODULE = {
     "errors": ("Error", "InputError", "Refused", "Unavailable"),
     "model.arguments": ("Argument",),
     "model.check": ("Check", "Use"),
-    "model.hooks": ("on_allocate", "on_exit", "on_free", "on_graph_launch", "on_launch", "on_load", "on_operation"),
+    "model.hooks": (
+        "on_allocate",
+        "on_block",
+        "on_exit",
+        "on_free",
+        "on_graph_launch",
+        "on_launch",
+        "on_load",
+        "on_operation",
+    ),
     "model.kernel": ("Kernel",),
     "model.launch": ("AllocationCall", "GraphLaunch", "Launch"),
-    "model.memory": ("Allocation", "Buffer", "Memory", "hasher"),
+    "model.memory": ("Allocation", "Block", "Buffer", "Memory", "hasher"),
     "model.operations": ("Operation", "Region", "Step", "Stream"),
     "model.options": ("Options",),
     "dumps.dump": ("Dump",),

@@ -66,8 +66,20 @@ class LiveAllocationCall(LiveEvent, AllocationCall):
         self._upcall.allocation.guard = max(self._upcall.allocation.guard, size)
 
 
-def enter(process: Process, hooks: list[Hook], address: int, _record: None) -> Resume | None:
-    event = LiveAllocationCall(process, address)
+class NewBlock(LiveAllocationCall):
+    """No runtime was called. The shim describes it as a finished allocation on the block's stream."""
+
+    _returned, _status = True, 0
+
+    @property
+    def call(self) -> str:
+        return "the pool"
+
+
+def enter(
+    kind: type[LiveAllocationCall], process: Process, hooks: list[Hook], address: int, _record: None
+) -> Resume | None:
+    event = kind(process, address)
     event.run_hooks(hooks)
     if event._waiting:
         return event.resume

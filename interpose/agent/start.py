@@ -79,11 +79,12 @@ class Agent:
         agent.graph_change = guarded("a change to a graph", lambda upcall, _: dispatcher.graphs.change(upcall))
         agent.reset = guarded("a reset", reset)
         agent.exit = guarded("exit", lambda upcall, _: self._end(process, unused_code))
-        for event in ("allocate", "free"):
+        for event in ("allocate", "free", "block"):
             if hooks := process.hooks[f"on_{event}"]:
                 from interpose.agent import allocations
 
-                setattr(agent, event, partial(allocations.enter, process, hooks))
+                kind = allocations.NewBlock if event == "block" else allocations.LiveAllocationCall
+                setattr(agent, event, partial(allocations.enter, kind, process, hooks))
         if hooks := process.hooks["on_other_call"]:
             from interpose.agent import operations
 

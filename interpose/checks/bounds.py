@@ -1,4 +1,4 @@
-"""Puts guard zones around allocations, and finds the launch that writes into one."""
+"""Puts guard zones around allocations, and finds the launch that writes into one or past a tensor."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import interpose
 from interpose import Check, Memory, Use
+from interpose.checks.neighbours import Neighbours, guard_pattern
 
 _PAGE = 4096
 _HUGE_PAGE = 2 << 20
 _LARGEST_GUARD = 1 << 30
 _LARGEST_POINTER_TABLE = 4096
-_MAY_HOLD_POINTERS = (None, "uint64", "int64")
-# Small negative numbers in every floating-point type, and rare in real data.
-_GUARD_BYTES = bytes(range(0x91, 0xB7, 2))
+_ADDRESSES = ("uint64", "int64")
+_MAY_HOLD_POINTERS = (None, *_ADDRESSES)
 
 
 class _Zone(NamedTuple):
@@ -29,10 +29,7 @@ class _Zone(NamedTuple):
 
     @property
     def pattern(self) -> bytes:
-        """It differs between allocations, or a copy that overruns both its source and its target would not show."""
-        serial, choices = self.allocation.serial, len(_GUARD_BYTES)
-        word = bytes(_GUARD_BYTES[(serial + step * (serial // choices)) % choices] for step in range(4))
-        return word * (self.allocation.guard // len(word))
+        return guard_pattern(self.allocation.serial, self.allocation.guard)
 
     def restore(self, memory: Memory) -> None:
         memory.write(self.address, self.pattern)
@@ -59,6 +56,7 @@ class Bounds:
         if self._guard is not None and (self._guard % _PAGE or not 0 < self._guard <= _LARGEST_GUARD):
             raise interpose.InputError(f"option guard is a multiple of 4 KiB up to 1 GiB, not {options['guard']!r}")
         self._check = Check("bounds", options, self._examine)
+        self._neighbours = Neighbours(self._check)
         self._sites: dict[int, str] = {}  # by serial: where each allocation whose zones are filled was made
         self._repairing = threading.Lock()  # holds up a free, after which a zone may be the application's memory
 
@@ -88,13 +86,15 @@ class Bounds:
 
     def _examine(self, launch: interpose.Launch) -> Iterator[None]:
         users: dict[interpose.Allocation, list[Use]] = {}
-        for use in _with_pointer_tables(Check.uses(launch)):
+        uses = list(_with_pointer_tables(Check.uses(launch)))
+        for use in uses:
             users.setdefault(use.buffer.allocation, []).append(use)
         for allocation, using in users.items():
             for is_after, text in self._damages(launch.memory, allocation):
                 earlier = f"was damaged before this launch: a copy or an unchecked kernel wrote {text}"
                 self._check.report(launch, using[0].name, f"earlier {is_after}", earlier)
-        yield
+        tables = (use.buffer for use in uses if use.buffer.dtype in _ADDRESSES)
+        yield from self._neighbours.examine(launch, uses, all(each.size <= _LARGEST_POINTER_TABLE for each in tables))
         for allocation, using in users.items() if launch.status == 0 else ():
             for is_after, text in self._damages(launch.memory, allocation):
                 self._check.report(launch, _likeliest(using, is_after).name, f"after {is_after}", f"was written {text}")

@@ -47,7 +47,10 @@ class Pointers:
 
     def _examine(self, launch: interpose.Launch) -> None:
         for candidate in _candidates(launch):
-            if candidate.address not in _PLAUSIBLE or not (problem := self._problem(launch, candidate)):
+            if candidate.address not in _PLAUSIBLE:
+                continue
+            if not (problem := self._problem(launch, candidate)):
+                self._examine_block(launch, candidate)
                 continue
             if not candidate.may_be_padding:
                 self._check.report(launch, candidate.name, *problem)
@@ -56,6 +59,26 @@ class Pointers:
                     f"pointers: launch #{launch.index} of {launch.kernel.label}: {candidate.name} {problem[1]}; that "
                     "word may be padding or unused, so declare the struct in [[kernel]] to make this a finding"
                 )
+
+    def _examine_block(self, launch: interpose.Launch, candidate: _Candidate) -> None:
+        """A graph keeps using the blocks that were freed during its capture, so only plain launches are checked."""
+        address = candidate.address
+        block = None if launch.graph else launch.memory.find_block(address)
+        if block is None or not block.freed:
+            return
+        buffers = [buffer for argument in launch.args for buffer in argument.buffers]
+        is_operand = any(each.address == address and each.size_source == "tensor" for each in buffers)
+        # PyTorch's own operators leave stale words in structs, and free a temporary as soon as its kernel is certain.
+        if not is_operand and (candidate.may_be_padding or (launch.operator or "").startswith("aten::")):
+            return
+        text = f"points to offset {address - block.address:,} of {block.label}, which went back to the pool"
+        if is_operand or all(each.address + each.size != address or not each.size for each in buffers):
+            self._check.report(launch, candidate.name, "pooled", text)
+        elif self._check.is_news(launch, candidate.name, "end"):
+            launch.warn(
+                f"pointers: launch #{launch.index} of {launch.kernel.label}: {candidate.name} {text}; another "
+                "argument's tensor ends there, so it may only mark that end, and this is no finding"
+            )
 
     def _problem(self, launch: interpose.Launch, candidate: _Candidate) -> tuple[str, str] | None:
         """Its kind, and a sentence on it."""

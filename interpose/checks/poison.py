@@ -17,9 +17,20 @@ def poison(call: interpose.AllocationCall) -> Iterator[None]:
     if allocation.kind == "mapped":
         call.count("mappings left without poison, since they may hold data")
         return
+    _fill(call, allocation)
+
+
+@interpose.on_block
+def poison_again(call: interpose.AllocationCall) -> None:
+    """A pool hands out memory that earlier tensors have written."""
+    if call.allocation:
+        _fill(call, call.allocation)
+
+
+def _fill(call: interpose.AllocationCall, allocation: interpose.Allocation) -> None:
     try:
         for address in range(allocation.address, allocation.end, _CHUNK_SIZE):
             call.memory.write(address, poison_at(address, min(_CHUNK_SIZE, allocation.end - address)))
-    except interpose.Unavailable as error:
+    except interpose.Error as error:
         call.warn(f"poison could not fill an allocation: {error}")
         call.count("allocations left without poison")

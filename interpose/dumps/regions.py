@@ -11,7 +11,7 @@ from interpose.datatypes.dtypes import ADDRESS_HOLDERS
 from interpose.dumps.likely_pointers import Found, is_padded_number, likely_pointers, words
 from interpose.model.launch import Launch
 from interpose.model.manifest import Hex, Pointer, Region
-from interpose.model.memory import Allocation, Buffer
+from interpose.model.memory import Allocation, Block, Buffer
 from interpose.model.slots import WORD
 
 MOST_POINTERS = 1 << 16
@@ -121,7 +121,13 @@ class RegionFinder:
         self._linked = len(self._pointers)
 
     def _rest_of(self, allocation: Allocation, address: int) -> Buffer:
-        return Buffer(self._memory, address, allocation.end - address, "allocation", allocation)
+        block = self._block_at(address)
+        end, source = (min(block.end, allocation.end), "block") if block else (allocation.end, "allocation")
+        return Buffer(self._memory, address, max(end - address, 0), source, allocation)
+
+    def _block_at(self, address: int) -> Block | None:
+        """When a graph runs, the pool no longer knows the blocks that it had at the capture."""
+        return None if self._launch.graph else self._memory.find_block(address)
 
     def _variable_at(self, address: int) -> Allocation | None:
         return next((variable for variable in self._variables if variable.address <= address < variable.end), None)
@@ -135,6 +141,8 @@ class RegionFinder:
         self._pointers.append(pointer)
         if not buffer.exact and allocation.size <= self._memory.window:
             start = allocation.address
+        elif buffer.size_source == "block" and (block := self._block_at(start)):  # a kernel may step backwards in it
+            start = max(block.address, allocation.address, start - self._memory.window)
         truncated = not buffer.exact and end < allocation.end
         scan = buffer.dtype in (None, *ADDRESS_HOLDERS)
         self._wanted.append(Range(start, end, allocation, buffer.size_source, truncated, scan))

@@ -10,7 +10,8 @@ from interpose.config import Config
 from interpose.config.file import CONFIG_VARIABLE
 from interpose.errors import InputError
 from interpose.frameworks import task_queue
-from interpose.launcher.installation import shim_path
+from interpose.frameworks.pytorch_abi import LIBRARY as PYTORCH_LIBRARY
+from interpose.launcher.installation import beside_shim, shim_path
 from interpose.text import byte_count
 
 _LONGEST_VARIABLE = 120 << 10
@@ -31,16 +32,17 @@ def variables(config: Config, invocation: str | None, environment: Mapping[str, 
             f"use LD_PRELOAD and {CONFIG_VARIABLE} instead"
         )
     shim = shim_path()
-    others = [
-        word for word in environment.get("LD_PRELOAD", "").replace(":", " ").split() if not word.endswith(shim.name)
-    ]
+    asks_frameworks = (config.hooks or config.poison) and not config.no_frameworks
+    ours = [shim, beside_shim(PYTORCH_LIBRARY)] if asks_frameworks else [shim]
+    preloaded = environment.get("LD_PRELOAD", "").replace(":", " ").split()
+    others = [word for word in preloaded if not word.endswith((shim.name, PYTORCH_LIBRARY))]
 
     def extended(name: str, default: str) -> str:
         given = environment.get(name, "")
         return given if default.partition("=")[0] in given else ":".join(filter(None, [default, given]))
 
     return {
-        "LD_PRELOAD": ":".join([str(shim), *others]),
+        "LD_PRELOAD": ":".join([*map(str, ours), *others]),
         "GLIBC_TUNABLES": extended("GLIBC_TUNABLES", _STATIC_TLS),
         "ASAN_OPTIONS": extended("ASAN_OPTIONS", _ANY_LINK_ORDER),
         SETTINGS_VARIABLE: settings,

@@ -44,6 +44,12 @@ def shim_path() -> Path:
     return shim if _tells_its_python(shim) and not _SEPARATORS.search(str(shim)) else _linked(shim)
 
 
+def beside_shim(name: str) -> Path:
+    """Another of our libraries, by a path that works in LD_PRELOAD."""
+    library = _PACKAGE / name
+    return _linked(library) if _SEPARATORS.search(str(library)) else library
+
+
 def _tells_its_python(shim: Path) -> bool:
     """Whether the shim can work out this Python from where it lies."""
     version = f"python{sysconfig.get_python_version()}"

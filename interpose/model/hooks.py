@@ -44,7 +44,7 @@ def _register(event: str, function: Function, selectors: Selectors | None = None
         raise InputError(f"{event} takes no arguments: write @interpose.{event} above the function")
     # Calling such a function runs none of its body, so the hook would silently never fire.
     flags = getattr(getattr(function, "__code__", None), "co_flags", 0)
-    if flags & _ASYNC or (flags & _GENERATOR and event in ("on_load", "on_operation", "on_exit")):
+    if flags & _ASYNC or (flags & _GENERATOR and event in ("on_block", "on_load", "on_operation", "on_exit")):
         raise InputError(
             f"an {event} hook cannot {'be async' if flags & _ASYNC else 'yield'}: make it a plain function"
         )
@@ -102,6 +102,11 @@ def on_free(function: Function) -> Function:
 def on_operation(function: Function) -> Function:
     """Call the function with an `Operation` for each call that gives work to a stream or orders it, one at a time."""
     return _register("on_operation", function)
+
+
+def on_block(function: Function) -> Function:
+    """Call the function with an `AllocationCall` each time that a framework's pool has given memory to a new tensor."""
+    return _register("on_block", function)
 
 
 def on_load(function: Function) -> Function:

@@ -51,6 +51,32 @@ class Allocation(NamedTuple):
         return self.size >= SMALLEST_POOL
 
 
+class Block(NamedTuple):
+    """A piece of a framework's memory pool. `serial` counts them from 1, so a reused address gets a new one.
+
+    `room` is the size with the pool's padding. `stream` is the one that it was allocated for, and the only one that
+    the pool will give its memory to again. `dtype` and `shape` are those of the tensor that it was allocated for.
+    """
+
+    serial: int
+    address: int
+    size: int
+    room: int
+    stream: int | None = None
+    freed: bool = False
+    dtype: str | None = None
+    shape: tuple[int, ...] | None = None
+
+    @property
+    def end(self) -> int:
+        return self.address + self.size
+
+    @property
+    def label(self) -> str:
+        tensor = "" if self.shape is None else f"{self.dtype}{list(self.shape)}, "
+        return f"block{self.serial} ({tensor}{self.size:,} bytes)"
+
+
 class Memory(ABC):
     """The device's memory. Every access first waits for the stream's earlier work, and may raise `Unavailable`."""
 
@@ -62,6 +88,10 @@ class Memory(ABC):
     @abstractmethod
     def find(self, address: int, *, freed: bool = False) -> Allocation | None:
         """The live allocation around an address; with `freed`, failing that, the latest freed one."""
+
+    def find_block(self, address: int) -> Block | None:
+        """The block around an address as the pool stands now. A freed one is known until its memory is reused."""
+        return None
 
     @abstractmethod
     def ask_runtime(self, address: int) -> Allocation | None:

@@ -224,10 +224,12 @@ class Agent(ctypes.Structure):
         ("host_variable", PYFUNCTYPE(c_uint64, POINTER(NativeBinary), c_char_p)),
         ("forget_plans", PYFUNCTYPE(None)),
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
+        ("announce_block", CFUNCTYPE(None, c_uint64, c_uint64, c_uint64)),
         ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
         ("list_tensors", PYFUNCTYPE(c_uint64, POINTER(TensorDescription), POINTER(c_uint32))),
         *_fields(
-            py_object, "open_process plan load unload lookup_failed graph_change reset exit allocate free operation"
+            py_object,
+            "open_process plan load unload lookup_failed graph_change reset exit allocate free block operation",
         ),
         *_fields(c_uint32, "trace wants_tensors saw_tensors storage_failed"),
         ("cann_faults", c_uint32 * MOST_DEVICES),

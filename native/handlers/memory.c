@@ -1,4 +1,7 @@
 // The calls that allocate, map, free and upload.
+#include "handlers/memory.h"
+
+#include "base/recursion_guard.h"
 #include "base/stack.h"
 #include "handlers/devices.h"
 #include "handlers/graphs.h"
@@ -95,6 +98,23 @@ word on_allocate(struct thread *thread, struct call *call) {
     }
     agent_resume(thread, resume, &upcall);
     return result;
+}
+
+void announce_block(word address, word size, word stream) {
+    struct call call = {
+        .entry = &entries[ID_hipMallocAsync], .caller = __builtin_return_address(0), .stream = (void *)stream};
+    if (!agent.block || !agent_is_open || inside_shim)
+        return;
+    enter_shim(__builtin_frame_address(0));
+    struct thread *thread = this_thread();
+    struct upcall upcall = {.call = &call};
+    if (thread && allocation_around(address, &upcall.allocation) && !is_captured(&call)) {
+        upcall.device = upcall.allocation.device;
+        upcall.allocation =
+            (struct allocation_record){.address = address, .size = size, .kind = upcall.allocation.kind};
+        call_hooks(thread, agent.block, &upcall);
+    }
+    inside_shim = false;
 }
 
 void record_allocation_node(struct thread *thread, const void *parameters) {

@@ -5,6 +5,7 @@
 #include "handlers/code.h"
 #include "handlers/devices.h"
 #include "handlers/launch.h"
+#include "handlers/memory.h"
 #include "handlers/tensors.h"
 #include "loader/objects.h"
 #include "loader/routes.h"
@@ -110,6 +111,7 @@ static void start_interpreter(struct thread *thread) {
         .host_variable = host_variable,
         .forget_plans = forget_plans,
         .find_callers = find_callers,
+        .announce_block = announce_block,
         .has_peer_access = has_peer_access,
         .list_tensors = list_tensors,
     };

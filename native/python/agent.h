@@ -54,12 +54,13 @@ struct agent {
     const void *(*host_variable)(const struct binary *binary, const char *name);
     void (*forget_plans)(void);
     void (*find_callers)(struct callers *callers);
+    void (*announce_block)(word address, word size, word stream);
     bool (*has_peer_access)(uint32_t device, uint32_t peer);
     size_t (*list_tensors)(struct tensor_description *list, uint32_t *on_other_threads);
 
     // Set by Python. A function that returns a callable wants it called after the real call.
     python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;
-    python_object *allocate, *free, *operation; // null unless a hook wants them
+    python_object *allocate, *free, *block, *operation; // null unless a hook wants them
     uint32_t trace, wants_tensors;
     atomic_uint saw_tensors; // set by the shim
     atomic_uint storage_failed;

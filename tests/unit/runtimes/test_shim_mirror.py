@@ -86,7 +86,9 @@ PRELUDE = """
     #define PATH_MAX 4096
 """
 LIMITS = {"UINT64_MAX": (1 << 64) - 1, "INT32_MIN": -(1 << 31)}
-HEADERS = "\n".join(re.sub(r"//.*", "", path.read_text()) for path in sorted((REPOSITORY / "native").rglob("*.h")))
+# The library for PyTorch is no part of the shim, and has a mirror and a test of its own.
+SHIM_HEADERS = [path for path in sorted((REPOSITORY / "native").rglob("*.h")) if path.parent.name != "pytorch"]
+HEADERS = "\n".join(re.sub(r"//.*", "", path.read_text()) for path in SHIM_HEADERS)
 
 
 def definitions(keyword):
