@@ -8,7 +8,7 @@ from typing import Any
 
 from interpose.errors import InputError
 from interpose.progress import tracked
-from interpose.reports import fault_address
+from interpose.reports import fault_address, refusals
 from interpose.reports.advice import Advisor
 from interpose.reports.source_lines import SourceLines
 from interpose.reports.unfinished import by_stream, covers, unfinished
@@ -56,15 +56,14 @@ def crashes(
 
 
 def refused_launches(process: Process) -> list[dict[str, Any]]:
-    """Launch calls in the rings that the runtime turned down: the latest for each kernel and code."""
+    """Launch calls in the rings that the runtime turned down: the latest for each kernel, code and cause."""
     if not any(lane.has_failed_call() for lane in process.lanes):
         return []
-    latest = {(launch.kernel, launch.status): launch for launch in process.latest()[0] if launch.status}
-    return [
-        {**process.identity, **_launch_json(launch), "explanation": _codes(kernel.runtime).explain(status)}
-        for (kernel, status), launch in latest.items()
-        if status not in _codes(kernel.runtime).on_device
-    ]
+    # A loop can repeat one refused launch thousands of times.
+    alike = {(each.kernel, each.status, each.record.geometry): each for each in process.latest()[0] if each.status}
+    refused = (each for each in alike.values() if refusals.is_refused(each))
+    latest = {(each.kernel, each.status, *refusals.broken_limits(each)): each for each in refused}
+    return [{**process.identity, **_launch_json(launch), **refusals.explained(launch)} for launch in latest.values()]
 
 
 class _Analysis:
@@ -81,8 +80,8 @@ class _Analysis:
         launch_calls = {launch.record.call for launch in self._launches}
         self._our_waits = {wait for wait in waits if wait.status and wait.call in launch_calls}
         self._fault = next(iter(process.events["fault"]), None)
-        refusals = (_as_wait(launch) for launch in self._launches if launch.status)
-        failures = sorted((call for call in (*waits, *refusals) if call.status), key=lambda call: call.time)
+        failed_calls = (_as_wait(each) for each in self._launches if each.status and not refusals.is_misleading(each))
+        failures = sorted((call for call in (*waits, *failed_calls) if call.status), key=lambda call: call.time)
         self._errors = [call for call in failures if call.status in self._codes(call).on_device]
         first_error = self._errors[0].time if self._errors else _END_OF_TIME
         self._failed_at: int = self._fault["time"] if self._fault else first_error

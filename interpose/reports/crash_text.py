@@ -125,6 +125,11 @@ def _address(place: dict[str, Any]) -> Iterator[str]:
         yield f"    #{user['index']} {user['name']} ({state}) had {user['argument']}={user['pointer']}"
     if not place["launches"]:
         yield "    no recent launch had a pointer there among its arguments"
+    for each in place["overflows"]:
+        unit = "bytes" if each["element_size"] == 1 else f"elements of {each['element_size']} bytes"
+        away = f"2^{abs(each['elements']).bit_length() - 1} {unit} {'before' if each['elements'] < 0 else 'after'}"
+        inside = f"offset {each['offset']:,} in {each['argument']} of #{each['index']} {each['name']}"
+        yield f"    it is {away} {inside}: an index of 32 bits may have overflowed"
 
 
 def _launches(report: dict[str, Any]) -> Iterator[str]:

@@ -17,6 +17,8 @@ class ErrorCodes(NamedTuple):
     symptoms: Mapping[str, tuple[int, ...]] = {}
     #: What it means when the runtime ends the process over an error in one of the device's queues.
     queue_error: str | None = None
+    #: Those of `on_device` that a launch also returns when it is refused.
+    also_refusals: tuple[int, ...] = ()
 
     def is_timeout(self, code: int) -> bool:
         return code == TIMED_OUT or code in self.timeouts

@@ -40,4 +40,6 @@ _FAULT_REASONS = {
 }
 _SYMPTOMS = {"bad access": (700,), "resources": (999,)}
 _QUEUE_ERROR = f"{_TRAP}; less often a wild address or a lack of resources. HIP's own message gives the code"
-ERROR_CODES = ErrorCodes(_ON_DEVICE, _OTHERS, fault_bits=_FAULT_REASONS, symptoms=_SYMPTOMS, queue_error=_QUEUE_ERROR)
+ERROR_CODES = ErrorCodes(
+    _ON_DEVICE, _OTHERS, fault_bits=_FAULT_REASONS, also_refusals=(719,), symptoms=_SYMPTOMS, queue_error=_QUEUE_ERROR
+)
