@@ -23,6 +23,7 @@ from interpose.model.arguments import Arguments
 from interpose.model.description import LaunchDescription, Tiling, attributes_of
 from interpose.model.kernel import Kernel, launch_file_name
 from interpose.model.launch import Launch
+from interpose.model.limits import Limits
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.origin import Origin
 from interpose.model.record import ArgumentBlock, Dimensions, Geometry
@@ -128,6 +129,16 @@ class LaunchReader(LiveStreamEvent, Launch):
     @property
     def attributes(self) -> Mapping[str, int]:
         return attributes_of(runtime_named(self.runtime).conventions(self.call), self._record.attributes)
+
+    @property
+    def limits(self) -> Limits:
+        code = self.kernel.code
+        limits = runtime_named(self.runtime).limits(self.call, code, self.target)
+        return limits._replace(cores=self._adapter.cores_for(code, self.attributes, self.device)) if code else limits
+
+    @property
+    def argument_size(self) -> int | None:
+        return None if self.graph or self._edits else self._adapter.argument_size(self._call, self._record)
 
     @cached_property
     def _original(self) -> ArgumentBlock:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from interpose.model.arguments import Arguments
     from interpose.model.frames import Frame
     from interpose.model.kernel import Kernel
+    from interpose.model.limits import Limits
     from interpose.model.memory import Allocation, Buffer, Memory
     from interpose.model.record import ArgumentBlock, Dimensions
 
@@ -203,6 +204,17 @@ class Launch(StreamEvent):
     @abstractmethod
     def attributes(self) -> Mapping[str, int]:
         """The launch attributes that do not have their default value, such as "cooperative" or "block_offset"."""
+
+    @property
+    @abstractmethod
+    def limits(self) -> Limits:
+        """What the kernel, the device and the runtime allow this launch."""
+
+    @property
+    @abstractmethod
+    def argument_size(self) -> int | None:
+        """The bytes of parameters, where the application passed them in one block of a stated size. None where it
+        passed a pointer to each, after a hook's change, and in a graph launch."""
 
     @property
     @abstractmethod
