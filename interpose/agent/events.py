@@ -179,7 +179,9 @@ class LiveEvent(Event):
     @property
     def memory(self) -> Memory:
         limits = (self._process.config.max_buffer, self._adapter.block_size)
-        return LiveMemory(self._process.shim, *limits, self._device, self._wait_to_reach)
+        return LiveMemory(
+            self._process.shim, *limits, self._device, self._wait_to_reach, self._process.frameworks.block
+        )
 
     @cached_property
     def stack(self) -> tuple[Frame, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 
 from interpose.errors import InputError, Unavailable
-from interpose.model.memory import Allocation, Bytes, Memory
+from interpose.model.memory import Allocation, Block, Bytes, Memory
 from interpose.runtimes.device import CallFailed, Device, as_word
 from interpose.runtimes.read_ahead import ReadAhead
 from interpose.runtimes.shim import Shim, words_at
@@ -18,17 +18,28 @@ _WORTH_PINNED_MEMORY = 8 << 20
 
 class LiveMemory(Memory):
     def __init__(
-        self, shim: Shim, window: int, block_size: int, device: Callable[[], Device], wait: Callable[[int, int], None]
+        self,
+        shim: Shim,
+        window: int,
+        block_size: int,
+        device: Callable[[], Device],
+        wait: Callable[[int, int], None],
+        find_block: Callable[[int], Block | None],
     ) -> None:
         self._shim = shim
         self.window = window
         self.block_size = block_size
         self._device = device
         self._wait = wait
+        self._find_block = find_block
 
     def find(self, address: int, *, freed: bool = False) -> Allocation | None:
         address = operator.index(address)  # numpy's integers overflow in sums, and ctypes does not take them
         return self._shim.find_allocation(address, freed=freed) if 0 < address < 1 << 64 else None
+
+    def find_block(self, address: int) -> Block | None:
+        address = operator.index(address)
+        return self._find_block(address) if 0 < address < 1 << 63 else None
 
     def ask_runtime(self, address: int) -> Allocation | None:
         address, device = operator.index(address), self._device()

@@ -69,7 +69,9 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @cached_property
     def _facts(self) -> LaunchFacts:
-        return self._process.frameworks.launch(self._state.kernel, self._upcall) if self._address else NO_FACTS
+        if not self._address:
+            return NO_FACTS
+        return self._process.frameworks.launch(self._state.kernel, self._upcall, self._record.arguments.data)
 
     @property
     def _origin(self) -> Origin:

@@ -27,7 +27,7 @@ class Aclnn(Framework):
         super().__init__(shim, warn)
         shim.agent.wants_tensors = 1
 
-    def launch(self, kernel: Kernel, upcall: Upcall) -> LaunchFacts:
+    def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         if not self.shim.agent.saw_tensors:
             return NO_FACTS
         from interpose.frameworks.aclnn_tensors import Described

@@ -51,7 +51,7 @@ def _describe(tensors: Tensors, pointer: PointerArgument, tensor: Tensor) -> Ten
 class CuPy(Framework):
     name = "CuPy"
 
-    def launch(self, kernel: Kernel, upcall: Upcall) -> LaunchFacts:
+    def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         return LaunchFacts(sources=(_describe,)) if array_dtypes(kernel.symbol) else NO_FACTS
 
 

@@ -10,6 +10,7 @@ from interpose.model.origin import UNKNOWN_ORIGIN, Origin
 if TYPE_CHECKING:
     from interpose.model.kernel import Kernel
     from interpose.model.manifest import SideFile
+    from interpose.model.memory import Block
     from interpose.model.slots import Slot
     from interpose.model.tensors import Source
     from interpose.runtimes.shim import Shim, Upcall
@@ -38,9 +39,13 @@ class Framework:
         self.shim = shim
         self.warn = warn
 
-    def launch(self, kernel: Kernel, upcall: Upcall) -> LaunchFacts:
+    def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         """Asked at most once for a launch, during its call, and only if a hook needs it or it is captured."""
         return NO_FACTS
+
+    def block(self, address: int) -> Block | None:
+        """The piece of the framework's memory pool around an address."""
+        return None
 
     def slots(self, kernel: Kernel, slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
         """The kernel's parameters with names and dtypes added. What the user declares is applied afterwards."""

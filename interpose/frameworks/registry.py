@@ -13,11 +13,12 @@ from interpose.frameworks.framework import NO_FACTS, Framework, LaunchFacts
 if TYPE_CHECKING:
     from interpose.model.kernel import Kernel
     from interpose.model.manifest import SideFile
+    from interpose.model.memory import Block
     from interpose.model.slots import Slot
     from interpose.runtimes.shim import Shim, Upcall
 
 # Modules of this package, in the order of their links in the chain. Where two know a fact, the later one wins.
-FRAMEWORKS: tuple[str, ...] = ("triton", "tensile", "cupy", "aclnn")
+FRAMEWORKS: tuple[str, ...] = ("pytorch", "triton", "tensile", "cupy", "aclnn")
 
 
 class Frameworks:
@@ -33,13 +34,20 @@ class Frameworks:
             with self._guarded(kind.name):
                 self._active += (kind(shim, self._warn),)
 
-    def launch(self, kernel: Kernel, upcall: Upcall) -> LaunchFacts:
+    def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         facts = NO_FACTS
         for framework in self._active:
             with self._guarded(framework.name):
-                if (more := framework.launch(kernel, upcall)) is not NO_FACTS:
+                if (more := framework.launch(kernel, upcall, arguments)) is not NO_FACTS:
                     facts = LaunchFacts(more.origin.completed_by(facts.origin), facts.sources + more.sources)
         return facts
+
+    def block(self, address: int) -> Block | None:
+        for framework in self._active:
+            with self._guarded(framework.name):
+                if block := framework.block(address):
+                    return block
+        return None
 
     def slots(self, kernel: Kernel, slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
         for framework in self._active:

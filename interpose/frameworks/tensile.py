@@ -50,7 +50,7 @@ def _describe(tensors: Tensors, pointer: PointerArgument, tensor: Tensor) -> Ten
 class Tensile(Framework):
     name = "Tensile"
 
-    def launch(self, kernel: Kernel, upcall: Upcall) -> LaunchFacts:
+    def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         return LaunchFacts(sources=(_describe,)) if matrix_dtypes(kernel.symbol) else NO_FACTS
 
 

@@ -38,7 +38,7 @@ class Triton(Framework):
         self._index = CacheIndex()
         self._entries: dict[str | None, _Entry | None] = {}  # by code hash
 
-    def launch(self, kernel: Kernel, upcall: Upcall) -> LaunchFacts:
+    def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         entry = self._entry(kernel)
         return entry.facts if entry else NO_FACTS
 
