@@ -70,8 +70,11 @@ class Event(ABC):
         """This process's folder in the run."""
 
     @abstractmethod
-    def report(self, message: str) -> None:
-        """Print and record a finding. The summary counts it, and `error_exitcode` makes it fail the run."""
+    def report(self, message: str, *, earlier_stack: Sequence[Frame] = ()) -> None:
+        """Print and record a finding. The summary counts it, and `error_exitcode` makes it fail the run.
+
+        `earlier_stack` is the `stack` of an earlier event that the finding is also about.
+        """
 
     @abstractmethod
     def warn(self, message: str) -> None:
