@@ -60,12 +60,17 @@ class Kernels:
             raise Refused(f"cannot swap in {name}: {error}") from None
         return self._replacements[key]
 
-    def other_build(self, original: KernelState, image: Image, *, any_name: bool) -> OtherBuild:
+    def other_build(
+        self, original: KernelState, slots: tuple[Slot, ...], image: Image, *, any_name: bool
+    ) -> OtherBuild:
+        from interpose.frameworks.triton_cache import dtypes_of_build
+
         kernel = original.kernel
         if kernel.code is None:
             raise Refused("the application's kernel could not be read, so the new one cannot be checked against it")
         if (key := (original, image, any_name)) not in self._builds:
             build = runtime_named(original.runtime).other_build()(kernel.code, [image], any_name=any_name)
+            build.check_dtypes(slots, dtypes_of_build(image, build.code.symbol))
             self._builds[key] = build
             first = self._first_replaced.setdefault((image.code_hash, build.code.symbol), kernel.code_hash)
             if first != kernel.code_hash:

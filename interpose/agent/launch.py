@@ -148,9 +148,8 @@ class LiveLaunch(LaunchReader):
         self._check_all_devices_change()
         image = kernels.replacement_image(code, self.runtime, self.device)
         # A hook that takes many kernels would have them all replaced by a file's only one.
-        build = kernels.other_build(
-            self._state, image, any_name=bool(self._hook and self._hook.selectors.names_one_kernel)
-        )
+        any_name = bool(self._hook and self._hook.selectors.names_one_kernel)
+        build = kernels.other_build(self._state, self._original_slots, image, any_name=any_name)
         if image.code_hash != self._state.kernel.code_hash:
             geometry, guess = build.geometry(self._geometry)
             edits = self._with_geometry(edits, geometry)._replace(guess=guess)

@@ -43,7 +43,12 @@ class Process:
             "sync": config.sync,
             "calls": [entry[:2] for entry in shim.entries],
             "hooks": [
-                {"name": hook.name, "kernel": hook.selectors.kernel, "active": hook.accepts_rank(self.rank)}
+                {
+                    "name": hook.name,
+                    "kernel": hook.selectors.kernel,
+                    "code_hash": hook.selectors.code_hash,
+                    "active": hook.accepts_rank(self.rank),
+                }
                 for hook in self.launch_hooks
             ],
         }

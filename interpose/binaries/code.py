@@ -124,6 +124,11 @@ class Image:
         return None
 
     @property
+    def path(self) -> Path | None:
+        """The file that it was read from."""
+        return self._span.path
+
+    @property
     def size(self) -> int:
         return self._span.size
 

@@ -7,9 +7,11 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+from interpose.binaries import Image
 from interpose.instrument.syntax import unescaped
 
 _DTYPES = {"i1": "bool", "bf16": "bfloat16"}
@@ -53,6 +55,25 @@ def cache_folders(getenv: Callable[[str], str | None]) -> Iterator[Path]:
     yield Path(getenv("TRITON_HOME") or os.path.expanduser("~"), ".triton/cache")
     if inductor := getenv("TORCHINDUCTOR_CACHE_DIR"):
         yield from Path(inductor).glob("triton/*")
+
+
+@lru_cache(maxsize=64)
+def dtypes_of_build(image: Image, symbol: str) -> tuple[str | None, ...]:
+    """Of another build's parameters, as far as the .ttgir beside its file or Triton's cache says."""
+    kernel = image.kernel(symbol)
+    if not (kernel and kernel.by_triton):
+        return ()
+    beside = image.path if image.path and image.path.with_suffix(".ttgir").is_file() else None
+    if file := beside or _index_of_other_builds().find(image.data, cache_folders(os.environ.get)):
+        with suppress(OSError):
+            signature = read_signature(file.with_suffix(".ttgir").read_text("utf-8", "replace"))
+            return tuple(parameter.dtype for parameter in signature.parameters)
+    return ()
+
+
+@cache
+def _index_of_other_builds() -> CacheIndex:
+    return CacheIndex()
 
 
 class CacheIndex:

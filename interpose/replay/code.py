@@ -11,6 +11,7 @@ from interpose.binaries import Image, KernelCode
 from interpose.binaries.targets import preference
 from interpose.dumps.folder import DumpFolder
 from interpose.errors import InputError, Refused
+from interpose.frameworks.triton_cache import dtypes_of_build
 from interpose.model.description import LaunchDescription
 from interpose.model.formatting import dimensions
 from interpose.model.record import Dimensions, Geometry
@@ -66,6 +67,7 @@ def _other_build(dump: DumpFolder, path: Path, target: str) -> OtherBuild:
     old = old or KernelCode(kernel.symbol, kernel.name, tiling_key=kernel.tiling_key)
     try:
         build = runtime_named(launch.runtime).other_build()(old, images, any_name=True)
+        build.check_dtypes(launch.slots, dtypes_of_build(build.image, build.code.symbol))
     except Refused as error:
         raise InputError(f"{path}: {error}") from None
     if build.wants_pointer:

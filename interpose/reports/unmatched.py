@@ -28,6 +28,12 @@ def unmatched_hooks(processes: Sequence[Process]) -> list[dict[str, Any]]:
     active = [hook for hook in hooks if hook.get("active")]
     patterns = dict.fromkeys((hook["name"], glob) for hook in active for glob in hook.get("kernel") or ())
     entries = [{"hook": name, **entry} for name, glob in patterns for entry in unmatched([glob], processes)]
+    kernels = [kernel for process in processes for kernel in process.kernels.values()]
+    for name, start in dict.fromkeys(
+        (hook["name"], str(hook["code_hash"])) for hook in active if hook.get("code_hash")
+    ):
+        if not any((kernel.code_hash or "").startswith(start) for kernel in kernels):
+            entries.append({"hook": name, "pattern": f"code hash {start}", "nearest": []})
     idle = {hook["name"] for hook in hooks} - {hook["name"] for hook in active}
     return entries + [{"hook": name, "pattern": None, "nearest": []} for name in sorted(idle)]
 

@@ -135,7 +135,10 @@ class StoredLaunch:
         logged = self.record
         unknown = logged.flags & (record.ARGUMENTS_UNKNOWN | record.NAME_INLINE) and not self.is_graph
         place = "" if logged.device_address is None else f": they are on the device at {logged.device_address:#x}"
+        kernel = self.kernel
+        is_ambiguous = kernel.code_hash and (kernel.label, kernel.tiling_key) in self.process.ambiguous_names
         notes = {
+            f"code {(kernel.code_hash or '')[:8]}": is_ambiguous,
             f"arguments not recorded{place}": unknown,
             f"first {record.ARGUMENT_LIMIT} of {logged.argument_size} bytes": logged.argument_size
             > record.ARGUMENT_LIMIT,

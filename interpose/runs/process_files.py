@@ -76,6 +76,12 @@ class ProcessFiles:
         return {event["id"]: self._all_kernels.of(event) for event in self.events["kernel"]}
 
     @cached_property
+    def ambiguous_names(self) -> set[tuple[str, int | None]]:
+        """Those, with their tiling keys, that the application has launched from more than one code object."""
+        own = {(each.label, each.tiling_key, each.code_hash) for each in self.kernels.values() if not each.by_hook}
+        return {name for name, count in Counter(each[:2] for each in own if each[2]).items() if count > 1}
+
+    @cached_property
     def graphs(self) -> dict[int, list[LaunchRecord]]:
         return {
             event["id"]: [member for text in event["launches"] if (member := decode_launch(bytes.fromhex(text)))]

@@ -9,6 +9,7 @@ from interpose.binaries import Image, KernelCode, demangle
 from interpose.errors import Refused
 from interpose.model.kernel import short_name
 from interpose.model.record import Geometry
+from interpose.model.slots import Slot, slot_names
 
 _MOST_SHOWN = 4
 
@@ -25,6 +26,21 @@ class OtherBuild(ABC):
     def geometry(self, old: Geometry) -> tuple[Geometry, str | None]:
         """The launch as the new build needs it and, if its shared memory had to be guessed, a sentence on that."""
         return old, None
+
+    def check_dtypes(self, slots: Sequence[Slot], new: Sequence[str | None]) -> None:
+        """For types that the binaries lack. `new` are those of the new build's first parameters."""
+        # --dtype may ask for another view of the same bytes, and Triton's IR has no unsigned types.
+        ours = [slot.dtype if slot.dtype_source != "configuration" else None for slot in slots]
+
+        def mismatch(theirs: Sequence[str | None]) -> str | None:
+            for name, mine, other in zip(slot_names(slots), ours, theirs, strict=False):
+                if mine and other and mine.removeprefix("u") != other:
+                    return f"{name} is {other} in the new build, but {mine} is passed"
+            return None
+
+        readings = [[*new[:at], *new[at + 1 :]] for at in range(len(new))] if self.wants_pointer and new else [new]
+        if all(problems := list(map(mismatch, readings))):
+            raise Refused(f"{problems[-1]}: select the build's own specialisation by its code hash")
 
     @abstractmethod
     def _namesakes(self, image: Image) -> list[KernelCode]:

@@ -60,13 +60,18 @@ def test_the_dump_of_every_specialisation_replays_equal(dumped):
     assert [outcome.report["equal"] for outcome in outcomes] == [True] * len(dumped.dumps)
 
 
-def test_scratch_pointers_are_arguments_that_lines_and_signatures_leave_out(dumped, tmp_path):
+def test_scratch_pointers_are_arguments_that_lines_and_signatures_leave_out(dumped, float32_add, tmp_path):
     assert [argument["offset"] for argument in dumped.launches[0]["args"]] == [0, 8, 16, 24, 32, 40]
     config = tmp_path / "config.toml"
-    config.write_text('[[kernel]]\nmatch = "add"\nsignature = "void (float *a, float *b, float *c, int length)"')
+    config.write_text(
+        f'[[kernel]]\ncode_hash = "{float32_add[:6]}"\nsignature = "void (float *a, float *b, float *c, int length)"'
+    )
     result = product.command("trace", dumped.folder, "-c", config)
     assert result.stderr == ""
-    assert result.stdout.splitlines()[0].endswith(" a=alloc2+0 b=alloc3+0 c=alloc1+0 length=1000")
+    assert result.stdout.splitlines()[0].endswith(
+        f" a=alloc2+0 b=alloc3+0 c=alloc1+0 length=1000 [code {float32_add[:8]}]"
+    )
+    assert " a=" not in result.stdout.splitlines()[1]
 
 
 def test_the_instrumented_kernel_finds_the_meminfo_pointer_and_its_dump_replays(builds, float32_add, tmp_path):
@@ -76,7 +81,8 @@ def test_the_instrumented_kernel_finds_the_meminfo_pointer_and_its_dump_replays(
         code_hash = "{float32_add}"
         options = {{ code = "{builds / "logging.hsaco"}", size = 16 }}
     """
-    outcome = run(tmp_path, ["add"], "--trace", "--dump", "add", config=config)
+    outcome = run(tmp_path, ["add"], "--trace", "--dump", "add", "--code-hash", float32_add[:8], config=config)
+    assert len(outcome.dumps) == 1
     assert (outcome.meminfo, outcome.stderr) == ([COUNTS], "")
     outcome.assert_trace_equals_packets()
     sent = outcome.launches[0]["sent"]
@@ -124,3 +130,22 @@ def test_a_swap_takes_the_geometry_from_the_other_build_or_from_the_hook(builds,
     assert (outcome.notes["block"], outcome.stderr) == ([[128, 1, 1]], "")
     assert (outcome.packets[0]["grid"], outcome.packets[0]["workgroup"]) == ([8 * 256, 1, 1], [256, 1, 1])
     outcome.assert_trace_equals_packets()
+
+
+def test_a_build_for_float32_replaces_no_other_dtype_and_a_second_code_hash_is_named(dumped, builds, tmp_path):
+    hook = f"""
+        @interpose.on_launch("add")
+        def replace(launch):
+            try:
+                launch.swap("{builds / "two_warps.hsaco"}")
+            except interpose.Refused as error:
+                launch.annotate("refused", str(error).partition(":")[0])
+            else:
+                launch.grid = -(-launch.args["n"].value // 256)
+    """
+    outcome = run(tmp_path, ["add", "autotune"], hook=hook)
+    others = ("float16", "bfloat16", "int8", "int64")
+    assert outcome.notes["refused"] == [f"x_ptr is float32 in the new build, but {each} is passed" for each in others]
+    assert "add: one build is swapped in for two code hashes" in outcome.messages[0]
+    (half,) = replays(environment(), (dumped.dumps[1], "--code", builds / "reducing_alone.hsaco"))
+    assert half.refused("x_ptr is float32 in the new build, but float16 is passed")

@@ -23,6 +23,8 @@ class CannBuild(OtherBuild):
         for position, (ours, theirs) in enumerate(zip(old.parameters or (), new.parameters or (), strict=False)):
             if (ours.offset, ours.size, ours.kind) != (theirs.offset, theirs.size, theirs.kind):
                 raise Refused(f"parameter {position} differs: {theirs.kind} in the new build, {ours.kind} in the old")
+            if ours.dtype and theirs.dtype and ours.dtype != theirs.dtype:
+                raise Refused(f"parameter {position} is {theirs.dtype} in the new build, but {ours.dtype} in the old")
         before, after = old.argument_size, new.argument_size
         if before is None or after is None or before == after:
             return False
