@@ -55,7 +55,7 @@ done:
 }
 
 ; The object of a pointer that was read from memory or made from an integer: the tensor that starts there, or else the
-; allocation that it points into or just past.
+; allocation that it points into.
 define internal <2 x i64> @interpose.find(ptr addrspace(1) %log, i64 %pointer) noinline norecurse nounwind $target {
 start:
   %first.at = getelementptr %interpose.table, ptr addrspace(1) %log, i64 0, i32 2
@@ -84,7 +84,7 @@ allocations:
   %size.at = getelementptr %interpose.table, ptr addrspace(1) %log, i64 0, i32 5, i64 %near, i32 1
   %size = load i64, ptr addrspace(1) %size.at, align 8
   %offset = sub i64 %pointer, %begin
-  %is_inside = icmp ule i64 %offset, %size
+  %is_inside = icmp ult i64 %offset, %size
   %allocation = select i1 %is_inside, i64 %near, i64 0
   br label %done
 
@@ -139,10 +139,14 @@ outside:
   %sites = getelementptr %interpose.table, ptr addrspace(1) %log, i64 0, i32 5, i64 %rows
   %site = getelementptr %interpose.site, ptr addrspace(1) %sites, i32 %number
   %is_allocated = call i1 @interpose.is_allocated(ptr addrspace(1) %log, i64 %address, i64 %bytes)
-  ; The host gives a parameter that it knows nothing of the start -1.
+  ; The host gives a parameter that it knows nothing of the start -1. And null plus an address is that address.
   %has_no_row = icmp eq i64 %row, 0
   %has_no_start = icmp eq i64 %begin, -1
-  %is_unknown = or i1 %has_no_row, %has_no_start
+  %has_no_object = or i1 %has_no_row, %has_no_start
+  %is_null = icmp eq i64 %shifted, 0
+  %is_far = icmp sge i64 %address, 4294967296
+  %is_address = and i1 %is_null, %is_far
+  %is_unknown = or i1 %has_no_object, %is_address
   br i1 %is_unknown, label %unknown, label %bad
 
 ; It may be the device's heap, or memory that came by a call that we do not see. To drop it could change a result.
