@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import re
 import struct
@@ -82,27 +83,28 @@ class Record(NamedTuple):
 
 
 class Table:
-    """The objects of one launch, in the order of their rows."""
+    """The rows of one launch: the objects, and then the allocations."""
 
-    def __init__(self, build: Build, by_position: Sequence[Object], by_address: Sequence[Object]) -> None:
+    def __init__(
+        self, build: Build, by_position: Sequence[Object], by_address: Sequence[Object], allocations: Sequence[Extent]
+    ) -> None:
         self.objects = [*_FIRST_ROWS, *by_position, *by_address]
+        self.allocations = allocations
         self._first_by_address = len(self.objects) - len(by_address)
         self._sites_size = _SITE.size * len(build.sites)
-        self._sites_at = 0
 
-    def size(self, allocations: int) -> int:
-        return _HEADER_AT + _HEADER.size + _ROW.size * (len(self.objects) + allocations) + self._sites_size
+    def size(self, *, spare_rows: int = 0) -> int:
+        rows = len(self.objects) + len(self.allocations) + spare_rows
+        return _HEADER_AT + _HEADER.size + _ROW.size * rows + self._sites_size
 
-    def write(self, log: Buffer, allocations: Sequence[Extent]) -> None:
-        rows = [*((each.start, each.size) for each in self.objects), *allocations]
-        data = _HEADER.pack(self._first_by_address, len(self.objects), len(rows))
-        data += b"".join(_ROW.pack(*row) for row in rows)
-        self._sites_at = _HEADER_AT + len(data)
-        log.write(data + bytes(self._sites_size), _HEADER_AT)
+    def write(self, log: Buffer) -> None:
+        rows = [*((each.start, each.size) for each in self.objects), *self.allocations]
+        header = _HEADER.pack(self._first_by_address, len(self.objects), len(rows))
+        log.write(b"".join([header, *itertools.starmap(_ROW.pack, rows), bytes(self._sites_size)]), _HEADER_AT)
 
     def records(self, log: Buffer) -> Iterator[Record]:
         """Those of the sites at which something happened."""
-        data = log.read(self._sites_at, self._sites_size)
+        data = log.read(self.size() - self._sites_size, self._sites_size)
         for site, values in enumerate(_SITE.iter_unpack(data)) if data.count(0) < len(data) else ():
             bad, dropped, unknown, row, offset, size = values[:6]
             if bad or unknown:

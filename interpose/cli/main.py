@@ -23,6 +23,7 @@ COMMANDS = {
     "shrink": "write a smaller dump that replays the same",
     "diff": "compare two runs or two dumps",
     "export": "turn a dump into a form that needs no interpose",
+    "instrument": "build a HIP source or LLVM IR for --check memory",
     "doctor": "say what was found on this machine and how to fix what was not",
 }
 WRONG_INPUT = 2
@@ -41,6 +42,10 @@ def parse(words: list[str]) -> argparse.Namespace:
             module = importlib.import_module(f"interpose.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
+            if getattr(module, "TAKES_FLAGS", False):  # argparse cannot keep them apart from its own
+                end = words.index("--") if "--" in words else len(words)
+                command.set_defaults(flags=words[end + 1 :])
+                words = words[:end]
     return parser.parse_args(words)
 
 

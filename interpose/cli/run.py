@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -36,7 +36,8 @@ def run(arguments: argparse.Namespace) -> int:
     environment = application.given_environment()
     environment.update(variables(replace(config, output=folder), invocation, environment))
     try:
-        status = application.supervise(command, environment)
+        with _compiler(config, invocation):
+            status = application.supervise(command, environment)
     except OSError as error:
         return _explain_failed_start(command[0], error)
     try:
@@ -48,6 +49,14 @@ def run(arguments: argparse.Namespace) -> int:
     if status == 0 and findings and config.error_exitcode is not None:
         return config.error_exitcode
     return application.end_like(status)
+
+
+def _compiler(config: Config, invocation: str) -> AbstractContextManager[None]:
+    if not any(hook.use == "memory" for hook in config.hooks):
+        return nullcontext()
+    from interpose.instrument import service
+
+    return service.running(invocation)
 
 
 def _explain_failed_start(program: str, error: OSError) -> int:

@@ -34,10 +34,13 @@ def install():
 
 def environment(log=None, **options):
     """The variables to add to a process. The arguments are those of hip.environment."""
-    return hip.environment(hip.NEWEST, log, **options) | {
+    variables = hip.environment(hip.NEWEST, log, **options)
+    # interpose keeps instrumented builds in Triton's cache, and those get their twins only when they are compiled.
+    twins = [variables["HSA_STANDIN_TWINS"], str(_wave_library())]
+    return variables | {
         "PATH": f"{python().parent}{os.pathsep}{os.environ['PATH']}",
         "HIPDEV_LIBRARY": str(_hipdev_library()),
-        "TRITON_CACHE_DIR": str(cached("triton-cache", [_TRITON], lambda folder: None)),
+        "TRITON_CACHE_DIR": str(cached("triton-cache", [_TRITON, twins], lambda folder: None)),
         "TRITON_DEFAULT_FP_FUSION": "1",  # the default, about which Triton otherwise warns
         "TRITON_STANDIN_LIBRARY": str(_wave_library()),
     }

@@ -25,7 +25,7 @@ _VARYING = re.compile(
 
 def run(page, folder, environment):
     """Returns the number of commands that were run."""
-    environment = environment | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | environment
     commands = []
 
     def step(match):

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import shlex
 import shutil
 import signal
 import sys
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bed import hip
+from tests.bed import hip, instrumenting
 from tests.bed.cache import REPOSITORY, cached
 
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
@@ -50,7 +49,8 @@ def compiler_folder() -> Path:
     """Has a `hipcc` that calls compile_with_twins, away from the test bed's variables."""
     outside = [f"PATH={os.environ['PATH']}", "LD_LIBRARY_PATH=", "LD_PRELOAD=", f"PYTHONPATH={REPOSITORY}"]
     code = "from tests.bed import shell; shell.compile_with_twins()"
-    script = f'#!/bin/sh\nexec {shlex.join(["env", *outside, sys.executable, "-c", code])} "$@"\n'
+    real = ["env", *outside, "HIP_PLATFORM=amd", "hipcc", "-std=c++17", "-O1"]
+    script = instrumenting.script(real, "clang-15", otherwise=["env", *outside, sys.executable, "-c", code])
 
     def write(folder: Path) -> None:
         (folder / "hipcc").write_text(script)

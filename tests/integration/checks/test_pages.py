@@ -1,8 +1,11 @@
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
-from tests.bed import cann, hip, pages
+from tests.bed import cann, hip, pages, shell
 from tests.bed.cache import REPOSITORY
 from tests.standins.cann.device_elf import Kernel
 
@@ -15,6 +18,7 @@ def test_the_examples_print_what_the_page_shows(tmp_path, name):
     program, sound = cann.example()
     files = {
         "libmodel.so": hip.program(FAULTS / "model.hip", "-shared"),
+        "model.hip": FAULTS / "model.hip",
         "model.py": FAULTS / "model.py",
         "add_custom": program,
         "add_custom.o": sound,
@@ -26,4 +30,6 @@ def test_the_examples_print_what_the_page_shows(tmp_path, name):
     # A launch call that has not returned when its kernel faults is marked so, and the pages show none.
     for_hip, for_cann = hip.environment("6.3.3", latency=0.2), cann.environment("9.2", delay_ms=0)
     libraries = f"{for_hip['LD_LIBRARY_PATH']}:{for_cann['LD_LIBRARY_PATH']}"
-    assert pages.run(REPOSITORY / "docs" / name, tmp_path, for_hip | for_cann | {"LD_LIBRARY_PATH": libraries}) >= 1
+    path = f"{shell.compiler_folder()}:{Path(sys.executable).parent}:{os.environ['PATH']}"
+    variables = for_hip | for_cann | {"LD_LIBRARY_PATH": libraries, "PATH": path}
+    assert pages.run(REPOSITORY / "docs" / name, tmp_path, variables) >= 1
