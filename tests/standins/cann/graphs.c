@@ -1,5 +1,6 @@
 /* A model is a list of tasks, filled by a capture or through a bound stream. It keeps its argument blocks for ever. */
 #include "standin.h"
+#include <unistd.h>
 
 enum { GLOBAL, THREAD_LOCAL, RELAXED };
 
@@ -236,4 +237,39 @@ int rtsStreamEndTaskUpdate(void *handle) {
     stream->group = NULL;
     REQUIRE(group->replaced == group->count, INTERNAL);
     return 0;
+}
+
+/* From the runtime's source and manual: a word of device memory that one task sets and another waits for. */
+static void run_value_write(struct task *task, struct stream *) {
+    __atomic_store_n((uint64_t *)task->to, task->value, __ATOMIC_SEQ_CST);
+}
+
+static void run_value_wait(struct task *task, struct stream *) {
+    for (;; usleep(50)) {
+        uint64_t word = __atomic_load_n((uint64_t *)task->to, __ATOMIC_SEQ_CST), value = task->value;
+        const bool holds[] = {(int64_t)(word - value) >= 0, word == value, word & value, ~(word | value)};
+        if (holds[task->size])
+            return;
+    }
+}
+
+static int submit_value_task(struct task task, uint64_t address, void *handle) {
+    LOCKED;
+    struct stream *stream;
+    REQUIRE(!setting("NPU_WITHOUT_VALUE_TASKS", 0), UNSUPPORTED); /* as on the 310P and the first 910 */
+    TRY(stream_resolve(handle, &stream));
+    REQUIRE(is_device_address(address) && (task.to = host_view(address, 8, -1)), INVALID);
+    stream_submit(stream, &task);
+    return 0;
+}
+
+int rtsValueWrite(const void *address, uint64_t value, uint32_t flag, void *stream) {
+    REQUIRE(flag == 0, INVALID);
+    return submit_value_task((struct task){.run = run_value_write, .value = value}, (uint64_t)address, stream);
+}
+
+int rtsValueWait(const void *address, uint64_t value, uint32_t flag, void *stream) {
+    REQUIRE(flag < 4, INVALID);
+    struct task task = {.run = run_value_wait, .value = value, .size = flag};
+    return submit_value_task(task, (uint64_t)address, stream);
 }

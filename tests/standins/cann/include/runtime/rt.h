@@ -185,6 +185,8 @@ int rtsMemcpy(void *to, uint64_t capacity, const void *from, uint64_t size, int 
 int rtMemcpyAsync(void *to, uint64_t capacity, const void *from, uint64_t size, int kind, void *stream);
 int rtsMemcpyAsync(void *to, uint64_t capacity, const void *from, uint64_t size, int kind, void *config, void *stream);
 int rtMemset(void *to, uint64_t capacity, uint32_t value, uint64_t size);
+int rtsValueWrite(const void *address, uint64_t value, uint32_t flag, void *stream);
+int rtsValueWait(const void *address, uint64_t value, uint32_t flag, void *stream);
 int rtMemsetAsync(void *to, uint64_t capacity, uint32_t value, uint64_t size, void *stream);
 
 /* Streams and events */
