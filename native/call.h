@@ -34,7 +34,7 @@ enum form {
     FROM_DESCRIPTOR, // as `descriptor` says
     FROM_FILE,
 
-    // Changes to graphs, which Python keeps track of.
+    // Changes to graphs. A call that sets the parameters of a node has no variety.
     GRAPH_CLONE = 1,
     GRAPH_INSTANTIATE,
     GRAPH_UPDATE,
@@ -47,6 +47,9 @@ enum form {
     GRAPH_END_GROUP,
     GRAPH_BEGIN_UPDATE,
     GRAPH_END_CAPTURE,
+    GRAPH_BEGIN_CAPTURE,
+    GRAPH_RESUME_CAPTURE, // into a graph that exists
+    GRAPH_BIND_STREAM,
 
     // Copies, fills and the calls that order work, which Python follows for `on_operation`. They start above the other
     // lists. With ON_STREAM the call gives its task to `stream`, and without it the host does it.
@@ -272,6 +275,7 @@ handler on_arguments_init, on_arguments_append, on_arguments_buffer, on_argument
 handler on_attributed_launch, on_arguments_reset, on_arguments_destroy;
 handler on_create_tensor, on_create_tensor_list, on_forget_tensor, on_executor_cache;
 handler on_begin_capture, on_end_capture, on_divert_stream, on_graph_change, on_graph_release;
+handler on_task_group, on_graph_launch;
 handler on_allocate, on_allocation_node, on_free, on_set_access, on_upload;
 handler on_address_range, on_pointer_attributes, on_export;
 handler on_register_memory, on_unregister_memory, on_create_stream, on_freeing_reset;

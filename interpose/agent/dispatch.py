@@ -1,23 +1,21 @@
-"""Answers the shim's question at a kernel's or a graph's first launch."""
+"""Answers the shim's question at a kernel's first launch, and at the first launch of any graph."""
 
 from __future__ import annotations
 
 import ctypes
-from functools import partial
 
 from interpose.agent.code import Code
-from interpose.agent.events import SYNC, Resume
-from interpose.agent.graphs import Graph, Graphs, Member
+from interpose.agent.events import Resume
+from interpose.agent.graphs import Graphs
 from interpose.agent.kernel_state import new_plan
 from interpose.agent.kernels import Kernels
+from interpose.agent.launch import Tables
 from interpose.agent.launch_entry import launch_entry
 from interpose.agent.process import Process
 from interpose.model import record
 from interpose.model.slots import WORD
 from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import NEVER_WANTED, Entry, Passing, Plan, Upcall
-
-_GRAPH_BYTES_WITHOUT_TRACE = 64 << 20
 
 
 class Dispatcher:
@@ -26,12 +24,12 @@ class Dispatcher:
         self._code = code
         self.graphs = Graphs(process)
         self._kernels = Kernels(process)
-        self._graph_bytes = 0
+        self._graph_plans: dict[str, Plan] = {}  # by runtime
 
     def plan(self, upcall: Upcall, data: bytes) -> None:
         entry = self._process.shim.entry_of(upcall.call.contents)
         if entry.variety == Passing.GRAPH:
-            plan = self._plan_graph(self.graphs[upcall.call.contents.launched_graph], entry.runtime)
+            plan = self._plan_graphs(entry.runtime)
         else:
             plan = self._plan_kernel(entry, upcall, record.decode(data).arguments)
         upcall.plan = ctypes.addressof(plan)
@@ -57,23 +55,15 @@ class Dispatcher:
             self._kernels.announce_once(state, slots)
         return state.plan
 
-    def _plan_graph(self, graph: Graph, runtime: str) -> Plan:
-        if graph.plan is None:
-            process, members = self._process, graph.members
-            watched = process.config.sync or process.hooks["on_graph_launch"]
-            enter = partial(self._enter_graph, members) if watched else lambda address, data: None
-            graph.plan = new_plan(next(process.ids), enter, 0 if watched else NEVER_WANTED)
-            launches = [member.data.hex() for member in members]
-            self._graph_bytes += sum(map(len, launches))
-            if self._graph_bytes > _GRAPH_BYTES_WITHOUT_TRACE and not process.config.trace:
-                process.journal.warn("graphs change so often that their kernels are no longer recorded; use --trace")
-                launches = []
-            process.journal.append("graph", id=graph.plan.kernel, runtime=runtime, launches=launches)
-        return graph.plan
+    def _plan_graphs(self, runtime: str) -> Plan:
+        if runtime not in self._graph_plans:
+            plan = new_plan(next(self._process.ids), lambda address, data: None, NEVER_WANTED)
+            self._process.journal.append("graph", id=plan.kernel, runtime=runtime, launches=[])
+            self._graph_plans[runtime] = plan
+        return self._graph_plans[runtime]
 
-    def _enter_graph(self, members: list[Member], address: int, data: bytes) -> Resume:
+    def launch_graph(self, upcall: Upcall, data: bytes) -> Resume:
         from interpose.agent.graph_launch import LiveGraphLaunch
 
-        event = LiveGraphLaunch(self._process, members, address, data)
-        event.run_hooks([SYNC] * self._process.config.sync + self._process.hooks["on_graph_launch"])
-        return event.resume
+        tables = Tables(self._kernels, self.graphs)
+        return LiveGraphLaunch(self._process, tables, ctypes.addressof(upcall), data).enter()

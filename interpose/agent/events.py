@@ -29,6 +29,10 @@ Resume = Callable[[int, None], None]
 _TIMED_OUT = -1
 
 
+class NotRunning(Unavailable):
+    """It is no failure of a hook that will be called again when the graph runs."""
+
+
 class LiveEvent(Event):
     """Class attributes stand for what most events never set, since setting up must cost next to nothing."""
 
@@ -87,7 +91,12 @@ class LiveEvent(Event):
     def _after_hooks(self) -> None:
         pass
 
+    def _is_for_later(self, error: BaseException) -> bool:
+        return isinstance(error, NotRunning) and self._hook is not None and self._hook.in_graphs
+
     def _failed(self, error: BaseException) -> None:
+        if self._is_for_later(error):
+            return
         self._process.journal.failed(f"hook {self._hook.name}" if self._hook else "the agent", self._subject, error)
 
     @property
@@ -140,7 +149,7 @@ class LiveEvent(Event):
         place = (device.number, self._identity["kernel"] or (self.call, stream), self._returned)
         held = process.scratch.take_held(device, stream)
         try:
-            device.wait(stream, process.patience.seconds(queue, place))
+            self._poll(device, stream, process.patience.seconds(queue, place))
             if fault := process.shim.agent.cann_faults[device.number % MOST_DEVICES]:
                 raise CallFailed("the device's earlier work", fault)
         except Unavailable as error:
@@ -159,6 +168,9 @@ class LiveEvent(Event):
         process.patience.note_idle(queue)
         process.scratch.give_back(held)
         on_result(0)
+
+    def _poll(self, device: Device, stream: int, seconds: float) -> None:
+        device.wait(stream, seconds)
 
     @property
     def runtime(self) -> str:
@@ -242,16 +254,16 @@ class LiveStreamEvent(LiveEvent, StreamEvent):
 
     def _wait(self) -> None:
         if self.captured:
-            raise Unavailable("this launch is being captured into a graph, so it does not run now; use on_graph_launch")
+            raise NotRunning("this launch is being captured into a graph, so it does not run now")
         logged = self._record
         # A wait before the real call says nothing of this launch.
         moment = time.monotonic_ns() if self._returned else logged.time - 1
+        self._wait_for(logged.stream, lambda status: self._log_wait(moment, status))
 
-        def log(status: int) -> None:
-            head = (record.HEAD.size // 8, record.WAIT, 0, logged.call, logged.device, moment, logged.stream, status, 0)
-            self._process.shim.agent.append_record(record.HEAD.pack(*head))
-
-        self._wait_for(logged.stream, log)
+    def _log_wait(self, moment: int, status: int) -> None:
+        logged = self._record
+        head = (record.HEAD.size // 8, record.WAIT, 0, logged.call, logged.device, moment, logged.stream, status, 0)
+        self._process.shim.agent.append_record(record.HEAD.pack(*head))
 
     def annotate(self, name: str, value: Any) -> None:
         try:
@@ -271,4 +283,4 @@ def _synchronise(event: LiveStreamEvent) -> Generator[None, None, None]:
                 event.warn(f"--sync gave up: {error}")
 
 
-SYNC = Hook("sync", "on_launch", _synchronise)
+SYNC = Hook("sync", "on_launch", _synchronise, in_graphs=True)

@@ -1,26 +1,41 @@
-"""A graph on its way to the runtime, and the kernels in it."""
+"""A graph on its way to the runtime. If hooks want some of its kernels, we run it from one of those to the next."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
-from interpose.agent.events import LiveStreamEvent
+from interpose.agent.events import SYNC, Resume
+from interpose.agent.graph_kernel import GraphEvent, ListedKernel, RunningKernel
 from interpose.agent.graphs import Member
+from interpose.agent.launch import Tables
 from interpose.agent.process import Process
-from interpose.agent.reading import LaunchReader
 from interpose.caching import cached_property
-from interpose.errors import Refused
+from interpose.errors import Unavailable
 from interpose.model import record
-from interpose.model.launch import GraphLaunch, Launch
-from interpose.model.record import ArgumentBlock
-from interpose.model.slots import Slot
-from interpose.runtimes.shim import Call
+from interpose.model.graph_node import GraphNode
+from interpose.model.launch import Launch
+from interpose.runtimes.graphs import Opening
+from interpose.runtimes.shim import GraphReference
 
 
-class LiveGraphLaunch(LiveStreamEvent, GraphLaunch):
-    def __init__(self, process: Process, members: Sequence[Member], address: int, data: bytes) -> None:
-        self._process, self._members, self._address, self._data = process, members, address, data
+class _Wanted(NamedTuple):
+    member: Member
+    ordinal: int
+
+
+class LiveGraphLaunch(GraphEvent):
+    def __init__(self, process: Process, tables: Tables, address: int, data: bytes) -> None:
+        self._process, self._tables, self._address, self._data = process, tables, address, data
+        upcall, members = self._upcall, tables.graphs.members
+        steps = [(step, member) for step in upcall.steps[: upcall.step_count] if (member := members.get(step.index))]
+        self._members = [member for _, member in steps]
+        self._wanted = {
+            step.position: _Wanted(member, step.ordinal)
+            for step, member in steps
+            if step.is_wanted and member.state.may_want_in_graph(step.ordinal)
+        }
+        self._spanning: list[RunningKernel] = []
 
     @property
     def _subject(self) -> str:
@@ -31,64 +46,84 @@ class LiveGraphLaunch(LiveStreamEvent, GraphLaunch):
         return {"launch": self.index, "kernel": None}
 
     @cached_property
-    def _launches(self) -> list[GraphKernel]:
-        return [GraphKernel(self, member) for member in self._members]
+    def _launches(self) -> list[ListedKernel]:
+        return [ListedKernel(self, member) for member in self._members]
 
     @property
     def launches(self) -> Sequence[Launch]:
         return tuple(self._launches)
 
+    @cached_property
+    def nodes(self) -> Sequence[GraphNode] | None:
+        return self._tables.graphs.opener(self.runtime).nodes(self._upcall)
+
+    def enter(self) -> Resume:
+        try:
+            self.run_hooks([SYNC] * self._process.config.sync + self._process.hooks["on_graph_launch"])
+            self._hook = None
+            opening = self._open() if self._wanted else None
+            self._span(opening.stops if opening else ())
+            if opening:
+                self._run(opening)
+        except BaseException as error:
+            self._failed(error)
+        return self.resume
+
+    def _open(self) -> Opening | None:
+        try:
+            return self._tables.graphs.opener(self.runtime).open(self._upcall, list(self._wanted))
+        except Unavailable as error:
+            self.warn(f"hooks see the memory before and after a whole graph, and not at its kernels: {error}")
+            return None
+
+    def _span(self, stops: Sequence[int]) -> None:
+        for position in sorted(self._wanted.keys() - set(stops)):
+            member, ordinal = self._wanted[position]
+            self._spanning.append(kernel := RunningKernel(self, member, None))
+            kernel.run_selected(ordinal)
+            self.count("kernels whose hooks spanned a whole graph")
+
+    def _run(self, opening: Opening) -> None:
+        upcall, left = self._upcall, len(opening.stops)
+        upcall.skip = True
+        try:
+            opening.begin()
+            for position in opening.stops:
+                opening.run_up_to(position)
+                if opening.status:
+                    break
+                left -= 1
+                if not self._run_kernel(opening, position):
+                    break
+        finally:
+            try:
+                opening.finish()
+            finally:
+                upcall.status = opening.status
+                if left:
+                    self.count("kernels that hooks did not see, since their graph failed or stalled before them", left)
+
+    def _run_kernel(self, opening: Opening, position: int) -> bool:
+        """Whether the device still answers."""
+        member, ordinal = self._wanted[position]
+        kernel = RunningKernel(self, member, opening)
+        logged = GraphReference.from_address(self._upcall.record + record.LAUNCH.size)
+        kernel.run_selected(ordinal)
+        was_answering = not kernel.has_failed
+        logged.running = kernel.index + 1 if was_answering else 0
+        try:
+            kernel.run(opening, position)
+        finally:
+            kernel.end(opening.status)
+        if not kernel.has_failed:
+            logged.running = 0
+        return not kernel.has_failed
+
+    def _before_resuming(self) -> None:
+        for kernel in self._spanning:
+            kernel.end(self._upcall.status)
+
     def _after_hooks(self) -> None:
         for launch in vars(self).get("_launches", ()):
             launch._finish_dump()
-
-
-def _shared(name: str) -> Any:
-    return property(lambda self: getattr(self._graph, name))
-
-
-class GraphKernel(LaunchReader):
-    """Before the `yield` it sees the device before the whole graph, and after it, after the whole graph."""
-
-    _address, _hook, _returned, _status = map(_shared, ("_address", "_hook", "_returned", "_status"))
-
-    def __init__(self, graph: LiveGraphLaunch, member: Member) -> None:
-        self._graph, self._member = graph, member
-        self._process, self._state, self._scratch = graph._process, member.state, member.scratch
-        self._facts, self._sources = member.facts, member.sources
-        own, running = record.decode(member.data), graph._record
-        flags = own.flags & ~record.CAPTURED | running.flags & record.CAPTURED
-        self._record = own._replace(flags=flags, stream=running.stream, device=running.device)
-
-    @property
-    def graph(self) -> GraphLaunch:
-        return self._graph
-
-    @property
-    def spans_graph(self) -> bool:
-        return True
-
-    @cached_property
-    def _original(self) -> ArgumentBlock:
-        """Arguments on the device can change between two launches of a graph."""
-        if self._record.device_address and not self._member.leases:
-            return self._from_device()
-        return self._member.edits.block if self._member.edits else self._record.arguments
-
-    @property
-    def _slots(self) -> tuple[Slot, ...]:
-        return self._member.edits.slots if self._member.edits else self._original_slots
-
-    @property
-    def _call(self) -> Call:
-        return self._member.call
-
-    def _wait(self) -> None:
-        self._graph.wait()
-
-    def _refuse(self, *_arguments: Any, **_keywords: Any) -> NoReturn:
-        raise Refused(
-            "a graph's kernels cannot be changed at its launch: change them in on_launch, as they are captured"
-        )
-
-    _assign = _change_geometry = allocate = append_pointer = swap = skip = _refuse
+        self._tables.graphs.release_unused()

@@ -65,11 +65,19 @@ class Selection:
         self._exhausted = ordinal + 1 >= self.end
         return self.first <= ordinal < self.end
 
+    def may_want(self, ordinal: int) -> bool:
+        return self.next_wanted(ordinal) <= ordinal
+
     def next_wanted(self, ordinal: int) -> int:
         """The first launch, from `ordinal` on, that Python must see."""
         if self._passed is not None:
             return NEVER_WANTED if self._exhausted else 0
         return NEVER_WANTED if ordinal >= self.end else self.first
+
+
+def _is_counted_by_shim(hook: Hook) -> bool:
+    """The shim's count takes in the kernels of graphs."""
+    return hook.in_graphs or (not hook.selectors.skip and not isinstance(hook.selectors.count, int))
 
 
 class KernelState:
@@ -87,7 +95,7 @@ class KernelState:
         active = [SYNC] * process.config.sync + [
             hooks[i] for i in self._matching if hooks[i].accepts_rank(process.rank)
         ]
-        self.selections = [Selection(hook, counted_by_shim=True) for hook in active]
+        self.selections = [Selection(hook, counted_by_shim=_is_counted_by_shim(hook)) for hook in active]
         # A captured launch does not run, so it must not use up a hook's count.
         self.captured_selections = [Selection(hook, counted_by_shim=False) for hook in active if hook is not SYNC]
         self.plan: Plan | None = None
@@ -97,6 +105,7 @@ class KernelState:
 
     def make_plan(self, enter: Callable[[int, bytes], object], exact_metadata: bool) -> Plan:
         plan = new_plan(self.id, enter, self.next_wanted(0))
+        plan.keeps_captures = self._keeps_captures(plan)
         code = self.kernel.code
         if code and code.parameters is not None and (exact_metadata or code.has_parameter_table):
             places = [number for parameter in code.parameters for number in (parameter.offset, parameter.size)]
@@ -113,6 +122,24 @@ class KernelState:
 
     def next_wanted(self, ordinal: int) -> int:
         return min((selection.next_wanted(ordinal) for selection in self.selections), default=NEVER_WANTED)
+
+    def note_launch(self, ordinal: int | None) -> None:
+        """Tell the shim what is still wanted. A captured launch has no ordinal."""
+        if self.plan and ordinal is not None:
+            self.plan.next_wanted = self.next_wanted(ordinal + 1)
+        if self.plan:
+            self.plan.keeps_captures = self._keeps_captures(self.plan)
+
+    def _keeps_captures(self, plan: Plan) -> bool:
+        is_wanted = self.may_stop_graphs(plan) or any(each.may_want(0) for each in self.captured_selections)
+        return is_wanted or bool(self.process.hooks["on_graph_launch"])
+
+    def may_stop_graphs(self, plan: Plan) -> bool:
+        """Whether a hook may want this kernel in any later launch of a graph."""
+        return any(each.hook.in_graphs and each.next_wanted(plan.launches) != NEVER_WANTED for each in self.selections)
+
+    def may_want_in_graph(self, ordinal: int) -> bool:
+        return any(each.hook.in_graphs and each.may_want(ordinal) for each in self.selections)
 
     def slots(self, block: ArgumentBlock, entry: Entry, upcall: Callable[[], Upcall]) -> tuple[Slot, ...]:
         """Without exact metadata, these can differ from one launch to the next."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import operator
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from interpose.agent.graphs import Graphs, Member
-from interpose.agent.kernel_state import KernelState
+from interpose.agent.graphs import Change, Graphs, Member
+from interpose.agent.kernel_state import KernelState, Selection
 from interpose.agent.kernels import Kernels
+from interpose.agent.loading import Hook
 from interpose.agent.reading import LaunchReader
 from interpose.agent.scratch import Lease
 from interpose.caching import cached_property
@@ -21,7 +22,7 @@ from interpose.model.memory import Buffer
 from interpose.model.record import FLAGS_AT, WORK_ITEMS, Dimensions, Geometry, read_grid
 from interpose.model.selectors import parse_dimensions
 from interpose.model.slots import Slot
-from interpose.runtimes.device import CallFailed
+from interpose.runtimes.device import CallFailed, as_word
 from interpose.runtimes.editor import Context, Editor, Edits, Replacement
 from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import Call
@@ -42,6 +43,7 @@ class LiveLaunch(LaunchReader):
     _tables: Tables
     _leases: tuple[Lease, ...] = ()
     _sent = False
+    _changes: Mapping[int, Change] = {}  # by the id of the hook
 
     @property
     def _running_kernel(self) -> KernelState:
@@ -181,6 +183,26 @@ class LiveLaunch(LaunchReader):
         self._editor.check_skip()
         self._edits = edits._replace(skipped=True)
 
+    def is_wanted_by(self, selection: Selection, ordinal: int) -> bool:
+        self._hook = selection.hook
+        try:
+            return selection.wants(self, ordinal)
+        except Exception as error:
+            self._failed(error)
+            return False
+
+    def run_noting_changes(self, hook: Hook) -> None:
+        edits, leases = self._edits, self._leases
+        self.run_hooks([hook])
+        if self._edits is not edits or self._leases is not leases:
+            change = Change(self._edits, self._scratch, self._leases[len(leases) :])
+            self._changes = {**self._changes, id(hook): change}
+
+    def begin_capture(self) -> None:
+        plan = self._state.plan
+        if plan and self._state.may_stop_graphs(plan) and not self._upcall.skip:
+            self._tables.graphs.opener(self.runtime).before_capture(self._upcall)
+
     def send_edits(self) -> None:
         """Hand the hooks' changes to the shim or, if they cannot arrive whole, none of them."""
         edits, self._hook = self._edits, None
@@ -194,28 +216,33 @@ class LiveLaunch(LaunchReader):
                 raise Refused("the new build takes one more pointer, and no hook appended one; use meminfo with `code`")
             self._editor.send(edits)
         except Error as error:
-            self._edits = None
-            self._warn_once(f"launched unchanged: {error}", str(error))
-            self.count("launches whose changes were refused")
+            self._refuse_edits(error)
             return
         if edits.geometry:
             self._editor.send_geometry(edits.geometry)
         if edits.guess:
             self._warn_once(edits.guess, "shared memory")
         self._upcall.edited = self._sent = True
-        self._process.shim.agent.append_record(self.as_sent(record.SENT))
+        self._log_edits()
 
-    def as_sent(self, kind: int) -> bytes:
-        if self._edits is None:
-            return record.encode(self._record, kind)
+    def _refuse_edits(self, error: Error) -> None:
+        self._edits, self._changes = None, {}
+        self._warn_once(f"launched unchanged: {error}", str(error))
+        self.count("launches whose changes were refused")
+
+    def _log_edits(self) -> None:
+        assert self._edits is not None
         number = self._tables.kernels.announce_once(self._running_kernel, self._edits.slots, by_hook=True)
         geometry = self._geometry
         sent = self._record._replace(kernel=number, arguments=self._edits.block, shared_memory=geometry.shared_memory)
-        return record.encode(
-            sent._replace(grid_as_given=geometry.work_items or geometry.grid, block=geometry.block), kind
-        )
+        sent = sent._replace(grid_as_given=geometry.work_items or geometry.grid, block=geometry.block)
+        self._as_sent = record.encode(sent, record.SENT)  # the shim reads it again if the launch goes into a graph
+        self._process.shim.agent.append_record(self._as_sent)
+        self._upcall.record = as_word(self._as_sent)
 
     def _before_resuming(self) -> None:
+        if self.captured and self._process.opens_graphs:
+            self._tables.graphs.opener(self.runtime).after_capture(self._upcall)
         if self._sent:
             status, is_reshaped = self._upcall.status, self._geometry != self._record.geometry
             if status and (is_reshaped or self._editor.must_match_other_devices):
@@ -226,19 +253,17 @@ class LiveLaunch(LaunchReader):
                 self._failed(error)
 
     def _add_to_graph(self) -> None:
-        call = Call.from_buffer_copy(self._call)
-        edits = self._edits or (Edits(self._original, self._original_slots) if self._record.arguments.data else None)
-        task, task_stream = self._adapter.latest_task()
-        self._record = self._record._replace(task=task, task_stream=task_stream)
-        memory = (self._sources, self._scratch, self._leases)
-        member = Member(self._running_kernel, self.as_sent(record.LAUNCHED), call, edits, self._facts, *memory)
-        self._tables.graphs.add(member, self._adapter, self._entry, self.stream)
+        arguments = None if self._record.device_address else self._original
+        given = (self._state, self._data, Call.from_buffer_copy(self._call), arguments)
+        result = Change(self._edits, self._scratch, self._leases)
+        member = Member(*given, self._facts, self._sources, self.notes, self._changes, result)
+        self._tables.graphs.add(self.index, member)
 
     def _after_hooks(self) -> None:
         try:
             self._finish_dump()
         finally:
-            if self.captured and self._status == 0 and self._adapter.captured_node(self._call) is None:
+            if self.captured and self._status == 0 and not self._adapter.was_captured(self._call):
                 message = f"this runtime cannot capture {self.call}: the kernel ran at once, and is not in the graph"
                 self._warn_once(message, self.call)
                 self._process.scratch.hold(self._leases, self.stream)

@@ -47,6 +47,8 @@ def launch_entry(state: KernelState, kernels: Kernels, graphs: Graphs) -> Callab
             else:
                 _run_selected(state, launch, bool(captured))
             launch.send_edits()
+            if captured:
+                launch.begin_capture()
         except BaseException as error:
             launch._hook = None
             launch._failed(error)
@@ -61,13 +63,6 @@ def launch_entry(state: KernelState, kernels: Kernels, graphs: Graphs) -> Callab
 def _run_selected(state: KernelState, launch: LiveLaunch, captured: bool) -> None:
     ordinal = launch._upcall.ordinal
     for selection in state.captured_selections if captured else state.selections:
-        launch._hook = selection.hook
-        try:
-            wanted = selection.wants(launch, ordinal)
-        except Exception as error:
-            launch._failed(error)
-            continue
-        if wanted:
-            launch.run_hooks([selection.hook])
-    if state.plan and not captured:
-        state.plan.next_wanted = state.next_wanted(ordinal + 1)
+        if launch.is_wanted_by(selection, ordinal):
+            launch.run_noting_changes(selection.hook)
+    state.note_launch(None if captured else ordinal)

@@ -35,6 +35,7 @@ class Hook(NamedTuple):
     function: Callable[..., Any]
     own: Selectors = Selectors()
     given: Selectors = Selectors()
+    in_graphs: bool = False  # whether it gets a graph's kernels each time that they run
 
     @property
     def selectors(self) -> Selectors:
@@ -55,10 +56,13 @@ def load_hooks(config: Config) -> list[Hook]:
         given = entry.selectors
         if entry.use == "dump" and config.keep_last is not None:
             given = Selectors(count="all").override(given)
-            entry = replace(entry, options={"graphs": True, **entry.options})
-        for event, function, own in _registrations(entry, position):
+        registrations = _registrations(entry, position)
+        # Such a file deals with graphs itself, and would see their kernels twice.
+        has_graph_hook = any(each.event == "on_graph_launch" for each in registrations)
+        for event, function, own, choice in registrations:
+            in_graphs = event == "on_launch" and (not has_graph_hook if choice is None else choice)
             name = f"{Path(entry.use).name}:{getattr(function, '__name__', event)}" if is_file else entry.use
-            hooks.append(Hook(name, event, function, own, given))
+            hooks.append(Hook(name, event, function, own, given, in_graphs))
     return hooks
 
 

@@ -54,6 +54,7 @@ class Process:
         }
         self.folder = ProcessFolder(run, description)
         self.journal = Journal(shim, self.folder, self.rank)
+        self.opens_graphs = config.sync or any(hook.in_graphs for hook in self.hooks["on_launch"])
         self.ids = itertools.count(1)  # of kernels and graphs
         self.scratch = Scratch()
         self.patience = Patience(config.wait_timeout)

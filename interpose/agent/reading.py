@@ -160,7 +160,8 @@ class LaunchReader(LiveStreamEvent, Launch):
         try:
             data = self.memory.read(logged.device_address or 0, min(size, _LONGEST_DEVICE_ARGUMENTS))
         except (Unavailable, InputError) as error:
-            self._warn_once(f"its arguments are on the device, and could not be read: {error}", "arguments")
+            if not self._is_for_later(error):
+                self._warn_once(f"its arguments are on the device, and could not be read: {error}", "arguments")
             return logged.arguments
         return ArgumentBlock(bytes(data))
 
@@ -196,6 +197,10 @@ class LaunchReader(LiveStreamEvent, Launch):
     def _label(self, slot: Slot) -> str:
         return next((label for label, each in labelled(self._slots) if each.offset == slot.offset), slot.kind)
 
+    @cached_property
+    def notes(self) -> dict[Any, Any]:
+        return {}
+
     @property
     def _description(self) -> LaunchDescription:
         """As hooks have left it. Nothing here waits for the device, so tiling data that lies there is missing."""
@@ -209,6 +214,8 @@ class LaunchReader(LiveStreamEvent, Launch):
         )
         place = (logged.launch_index, logged.device, logged.stream, self.captured)
         launch = LaunchDescription(runtime, call, *what, *place, origin=self._origin, recorded=logged.attributes)
+        if self.graph:
+            launch = launch._replace(graph_launch=self.graph.index, spans_graph=self.spans_graph)
         return launch.with_tiling(self._state.declarations.tiling_layout)
 
     @cached_property
@@ -233,7 +240,8 @@ class LaunchReader(LiveStreamEvent, Launch):
         with suppress(Unavailable):  # the tiling data lies on the device, and the launch is being captured
             launch = launch._replace(tiling=self._read_tiling())
         text = formatting.line(launch, lambda address: self.memory.find(address, freed=True))
-        return text + " [captured]" * launch.captured
+        text += " [captured]" * launch.captured
+        return f"{text} [in graph launch #{self.graph.index}]" if self.graph else text
 
     @property
     def tiling_key(self) -> int | None:

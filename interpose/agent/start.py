@@ -68,7 +68,6 @@ class Agent:
         def reset(upcall: Upcall, _record: None) -> None:
             if process.hooks["on_other_call"]:
                 shim.agent.operation(ctypes.addressof(upcall), None)
-            dispatcher.graphs.note_reset()
             process.release_devices()
 
         agent = shim.agent
@@ -76,7 +75,10 @@ class Agent:
         agent.load = guarded("a load", lambda upcall, _: code.load(process, upcall))
         agent.unload = guarded("an unload", lambda upcall, _: code.unload(upcall))
         agent.lookup_failed = guarded("a lookup", lambda upcall, _: code.lookup_failed(process, upcall))
-        agent.graph_change = guarded("a change to a graph", lambda upcall, _: dispatcher.graphs.change(upcall))
+        agent.watches_graphs = self._config.sync or bool(process.hooks["on_graph_launch"])
+        if agent.watches_graphs or process.hooks["on_launch"]:
+            agent.graph_change = guarded("a change to a graph", lambda upcall, _: dispatcher.graphs.change(upcall))
+            agent.graph_launch = guarded("a graph launch", dispatcher.launch_graph)
         agent.reset = guarded("a reset", reset)
         agent.exit = guarded("exit", lambda upcall, _: self._end(process, unused_code))
         for event in ("allocate", "free", "block"):

@@ -25,6 +25,11 @@ class _Free(NamedTuple):
     to_a_pool: bool  # the runtime then still knows the address
 
 
+class _Capture(NamedTuple):
+    site: str
+    allocations: dict[int, interpose.Allocation]  # by the address that an argument had
+
+
 class _Candidate(NamedTuple):
     name: str
     address: int
@@ -35,8 +40,9 @@ class _Candidate(NamedTuple):
 class Pointers:
     def __init__(self, options: interpose.Options) -> None:
         options.allow("dump")
-        self._check = Check("pointers", options, self._examine, inputs_get_lost=False)
+        self._check = Check("pointers", options, self._examine, inputs_get_lost=False, sees_captures=True)
         self._frees: OrderedDict[int, _Free] = OrderedDict()  # by serial
+        self._owners: OrderedDict[int, str] | None = None  # by serial, once there is a graph: where it was allocated
         self._device_pages: set[int] = set()  # of memory that the application did not allocate by a call we see
 
     def on_free(self, call: interpose.AllocationCall) -> None:
@@ -45,7 +51,36 @@ class Pointers:
             if len(self._frees) > _MOST_REMEMBERED:
                 self._frees.popitem(last=False)
 
+    def on_allocate(self, call: interpose.AllocationCall) -> Iterator[None]:
+        if self._owners is None:
+            return
+        yield
+        if call.allocation:
+            self._owners[call.allocation.serial] = call.call_site
+            if len(self._owners) > _MOST_REMEMBERED:
+                self._owners.popitem(last=False)
+
+    def _note_capture(self, launch: interpose.Launch) -> None:
+        self._owners = OrderedDict() if self._owners is None else self._owners
+        found = {each.address: launch.memory.find(each.address) for each in _candidates(launch)}
+        launch.notes[self] = _Capture(launch.call_site, {address: it for address, it in found.items() if it})
+
+    def _staleness(self, launch: interpose.Launch, address: int, now: interpose.Allocation) -> tuple[str, str] | None:
+        """A program may map new memory at a graph's addresses on purpose."""
+        capture = launch.notes.get(self)
+        then = capture.allocations.get(address) if capture else None
+        if not (capture and then and (free := self._frees.get(then.serial))) or now.kind == "mapped":
+            return None
+        owner = (self._owners and self._owners.get(now.serial)) or "an unknown place"
+        return "stale", (
+            f"points into {then.label}, which was freed at {free.site}, after the capture at {capture.site}; "
+            f"the address is now in {now.label}, allocated at {owner}"
+        )
+
     def _examine(self, launch: interpose.Launch) -> None:
+        if launch.captured:
+            self._note_capture(launch)
+            return
         for candidate in _candidates(launch):
             if candidate.address not in _PLAUSIBLE:
                 continue
@@ -85,6 +120,8 @@ class Pointers:
         memory, address = launch.memory, candidate.address
         allocation = memory.find(address, freed=True)
         if allocation and not allocation.freed:
+            if launch.graph and (stale := self._staleness(launch, address, allocation)):
+                return stale
             is_remote = allocation.kind == "device" and 0 <= allocation.device != launch.device
             if not is_remote or memory.has_peer_access(launch.device, allocation.device):
                 return None
@@ -99,7 +136,9 @@ class Pointers:
             free = self._frees.get(allocation.serial)
             if free and (free.to_a_pool or not memory.ask_runtime(address)):
                 offset = address - allocation.address
-                return "freed", f"points to offset {offset:,} of {allocation.label}, freed at {free.site}"
+                capture = launch.notes.get(self)
+                since = f", after the capture at {capture.site}" if capture and address in capture.allocations else ""
+                return "freed", f"points to offset {offset:,} of {allocation.label}, freed at {free.site}{since}"
         # With XNACK a GPU can page in any host memory.
         if candidate.is_argument and "xnack+" not in (launch.target or "") and (kind := self._host(memory, address)):
             return "host", f"is {address:#x}, in ordinary host memory ({kind})"
@@ -168,4 +207,6 @@ def _host_mapping(address: int) -> str | None:
 
 
 def setup(options: interpose.Options) -> None:
-    interpose.on_free(Pointers(options).on_free)
+    pointers = Pointers(options)
+    interpose.on_allocate(pointers.on_allocate)
+    interpose.on_free(pointers.on_free)

@@ -83,7 +83,7 @@ def _say_what_is_missing(processes: list[Process]) -> None:
 
 
 def _dropped(process: Process) -> str:
-    total = counted(process.counters.total(), "launch")
+    total = counted(process.launches_by_kernel().total(), "launch")
     if process.trace:
         return f"{process.label} made {total}, and some of them are missing from its log"
     return f"{process.label} made {total}, and the log has dropped older ones; `run --trace` keeps them all"

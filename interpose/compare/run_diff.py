@@ -70,17 +70,22 @@ def compare(a: Sequence[Process], b: Sequence[Process], entries: Sequence[Kernel
 
 
 class _Evidence:
-    """What a process kept of its buffers, by launch index."""
+    """What a process kept of its buffers, by the indexes of a launch and of the graph launch that ran it."""
 
     def __init__(self, process: Process | None) -> None:
         annotations = process.annotations("digest") if process else ()
         # As text, a million digests take a fraction of the memory.
-        self._digests = {event["launch"]: json.dumps(event.get("value")) for event in annotations}
-        self.dumps = process.dumps_by_launch() if process else {}
+        self._digests = {
+            (event["launch"], event["graph_launch"]): json.dumps(event.get("value")) for event in annotations
+        }
+        self.dumps: dict[tuple[int, int | None], Path] = {}
+        if process:
+            self.dumps.update(((index, None), path) for index, path in process.dumps_by_launch().items())
+            self.dumps.update(process.dumps_in_graphs().items())
         self.is_empty = not (self._digests or self.dumps)
 
-    def digest(self, index: int) -> dict[str, Any] | None:
-        value = json.loads(self._digests.get(index, "null"))
+    def digest(self, launch: tuple[int, int | None]) -> dict[str, Any] | None:
+        value = json.loads(self._digests.get(launch, "null"))
         return value if conforms(value, _DIGEST) else None
 
 
@@ -97,7 +102,7 @@ class _Comparison:
         if not self._has_buffers:
             return self.known.compare(a, b), None
         ours, theirs = self._ours, self._theirs
-        first, second = a.record.launch_index, b.record.launch_index
+        first, second = (a.record.launch_index, a.graph_launch), (b.record.launch_index, b.graph_launch)
         tilings = buffers = None
         if (one := ours.digest(first)) and (other := theirs.digest(second)):
             buffers = _compare_digests(one["buffers"], other["buffers"])

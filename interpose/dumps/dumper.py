@@ -119,6 +119,8 @@ class PendingDump:
             manifest.code = self._files.store(*SideFile.of(self._runtime.code_file, kernel.image.data))
         else:
             manifest.left_out.append(f"the code: {kernel.problem or 'its load was not seen'}")
+        if manifest.launch.spans_graph:
+            manifest.left_out.append("the memory around this kernel alone: the dump spans the whole graph")
         self._files.reserve_manifest()
         if manifest.launch.captured:
             manifest.left_out.append("device memory: the launch was captured into a graph, so it did not run then")
@@ -155,7 +157,9 @@ class PendingDump:
             self._announced = list(manifest.left_out)
             path = str(self.path.relative_to(self._dumper.folder.path))
             event = {"launch": manifest.launch.launch_index, "kernel": kernel.symbol, "path": path}
-            self._dumper.folder.append("dump", **event, left_out=self._announced)
+            self._dumper.folder.append(
+                "dump", **event, graph_launch=manifest.launch.graph_launch, left_out=self._announced
+            )
         self._dumper.keep(self)
 
     def discard(self) -> None:

@@ -60,6 +60,8 @@ class _Launch:
     device: int = 0
     stream: Hex = _NULL
     captured: bool = False
+    graph_launch: int | None = None
+    spans_graph: bool = False
     work_items: Dimensions | None = None
     shared_memory: int = 0
     attributes: Attributes = ()
@@ -88,6 +90,8 @@ class _Launch:
             device=launch.device,
             stream=Hex(launch.stream),
             captured=launch.captured,
+            graph_launch=launch.graph_launch,
+            spans_graph=launch.spans_graph,
             code_hash=kernel.code_hash,
             library=kernel.library,
             tiling_key=None if kernel.tiling_key is None else Hex(kernel.tiling_key),
@@ -113,6 +117,8 @@ class _Launch:
             Tiling(self.tiling.slot, self.tiling.hex, self.tiling.layout, self.tiling.trailer) if self.tiling else None,
             Origin.among(vars(self)),
             recorded=self.attributes,
+            graph_launch=self.graph_launch,
+            spans_graph=self.spans_graph,
         )
 
 

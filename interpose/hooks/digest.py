@@ -17,7 +17,9 @@ def setup(options: interpose.Options) -> None:
 @interpose.on_launch
 def digest(launch: interpose.Launch) -> Iterator[None]:
     if launch.captured:
-        launch.count("captured launches left without a digest")
+        return
+    if launch.spans_graph:  # diff would put what any kernel of the graph did down to this one
+        launch.count("kernels left without a digest, since their graph ran as a whole")
         return
     try:
         digests = [_Digest(*each) for each in _buffers(launch)]

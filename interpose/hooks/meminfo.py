@@ -18,7 +18,6 @@ class Meminfo:
         self._for_sanitizer = "mssanitizer" in options
         if self._for_sanitizer and (fill or options["mssanitizer"] != mssanitizer.RELEASE):
             raise interpose.InputError(f'mssanitizer can be only the release "{mssanitizer.RELEASE}", with no fill')
-        self._captured: dict[int, tuple[int, Contents]] = {}  # by a launch's index: its buffer's address, and contents
 
     def _contents(self, launch: interpose.Launch) -> Contents:
         size = launch.evaluate(self._size)
@@ -34,41 +33,14 @@ class Meminfo:
             launch.swap(self._code)
         buffer = launch.allocate(contents.size)
         launch.append_pointer(buffer, self._offset)
-        _write(buffer, contents)
+        for offset, data in contents.pieces.items():
+            buffer.write(data, offset)
         yield
-        if launch.status == 0 and launch.captured:
-            self._captured[launch.index] = buffer.address, contents
-        elif launch.status == 0:
-            _save(launch, buffer)
-
-    def on_graph_launch(self, graph: interpose.GraphLaunch) -> Iterator[None]:
-        launches = [launch for launch in graph.launches if launch.index in self._captured] if self._captured else []
-        ours = [
-            (each, buffer)
-            for each in launches
-            for buffer in each.scratch
-            if buffer.address == self._captured[each.index][0]
-        ]
-        for launch, buffer in ours:
-            buffer.fill(0)
-            _write(buffer, self._captured[launch.index][1])
-        yield
-        for launch, buffer in ours if graph.status == 0 else ():
-            _save(launch, buffer)
-
-
-def _write(buffer: interpose.Buffer, contents: Contents) -> None:
-    for offset, data in contents.pieces.items():
-        buffer.write(data, offset)
-
-
-def _save(launch: interpose.Launch, buffer: interpose.Buffer) -> None:
-    launch.wait()
-    launch.save("meminfo", buffer.chunks())
-    launch.count("meminfo buffers saved")
+        if launch.status == 0 and not launch.captured:
+            launch.wait()
+            launch.save("meminfo", buffer.chunks())
+            launch.count("meminfo buffers saved")
 
 
 def setup(options: interpose.Options) -> None:
-    meminfo = Meminfo(options)
-    interpose.on_launch(meminfo.on_launch)
-    interpose.on_graph_launch(meminfo.on_graph_launch)
+    interpose.on_launch(Meminfo(options).on_launch)

@@ -8,4 +8,5 @@ def setup(options: interpose.Options) -> None:
     code = options.path("code")
     if code is None:
         raise interpose.InputError('name the new build, as in options = { code = "fixed.hsaco" }')
-    interpose.on_launch(lambda launch: launch.swap(code))
+    # A graph keeps the swap that was made at its capture, so it need not be stopped.
+    interpose.on_launch(in_graphs=False)(lambda launch: launch.swap(code))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from interpose.datatypes.layouts import points_to_const
 from interpose.errors import Unavailable
 from interpose.model import frames, hooks
-from interpose.model.launch import GraphLaunch, Launch
+from interpose.model.launch import Launch
 from interpose.model.memory import Buffer
 from interpose.model.options import Options
 from interpose.model.slots import Slot
@@ -51,29 +51,22 @@ class Check:
         self._sees_captures = sees_captures
         self._dumps = options.switch("dump", default=False)
         self._dumps_ahead = self._dumps and inputs_get_lost
-        self._captured: set[int] = set()
         self._said: set[object] = set()
         os.register_at_fork(after_in_child=self._forget)
-        hooks.on_launch(self._on_launch)
-        hooks.on_graph_launch(self._on_graph_launch)
+
+        def hook(launch: Launch) -> Iterator[None]:
+            return self._on_launch(launch)
+
+        hook.__name__ = name  # findings begin with it
+        hooks.on_launch(in_graphs=True)(hook)
 
     def _forget(self) -> None:
-        """A forked child numbers its launches afresh, and reports for itself."""
-        self._captured.clear()
+        """A forked child reports for itself."""
         self._said.clear()
 
-    def _on_graph_launch(self, graph: GraphLaunch) -> Iterator[None]:
-        selected = (launch for launch in graph.launches if launch.index in self._captured and not launch.captured)
-        waiting = [run for run in map(self._on_launch, selected) if next(run, run) is not run]
-        yield
-        for run in waiting:
-            next(run, None)
-
     def _on_launch(self, launch: Launch) -> Iterator[None]:
-        if launch.captured:
-            self._captured.add(launch.index)
-            if not self._sees_captures:
-                return
+        if launch.captured and not self._sees_captures:
+            return
         try:
             if self._dumps_ahead and not launch.captured:
                 launch.dump(only_if_reported=True)

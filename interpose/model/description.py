@@ -79,6 +79,9 @@ class LaunchDescription(NamedTuple):
     def attributes(self) -> dict[str, int]:
         return attributes_of(self.conventions, self.recorded)
 
+    graph_launch: int | None = None  # the index of the one that ran it
+    spans_graph: bool = False
+
     @property
     def declared(self) -> list[Slot]:
         """The slots that the kernel's author wrote."""

@@ -24,6 +24,7 @@ class Registration(NamedTuple):
     event: str
     function: Callable[..., Any]
     selectors: Selectors
+    in_graphs: bool | None = None
 
 
 _collectors: list[list[Registration]] = []
@@ -39,7 +40,9 @@ def collecting() -> Iterator[list[Registration]]:
         _collectors.pop()
 
 
-def _register(event: str, function: Function, selectors: Selectors | None = None) -> Function:
+def _register(
+    event: str, function: Function, selectors: Selectors | None = None, in_graphs: bool | None = None
+) -> Function:
     if not callable(function):
         raise InputError(f"{event} takes no arguments: write @interpose.{event} above the function")
     # Calling such a function runs none of its body, so the hook would silently never fire.
@@ -50,7 +53,7 @@ def _register(event: str, function: Function, selectors: Selectors | None = None
         )
     _check_parameters(event, function)
     if _collectors:
-        _collectors[-1].append(Registration(event, function, selectors or Selectors()))
+        _collectors[-1].append(Registration(event, function, selectors or Selectors(), in_graphs))
     return function
 
 
@@ -73,15 +76,21 @@ def _check_parameters(event: str, function: Callable[..., Any]) -> None:
 @overload
 def on_launch(kernel: Function, /) -> Function: ...
 @overload
-def on_launch(kernel: str | list[str] | None = None, **selectors: Any) -> Callable[[Function], Function]: ...
+def on_launch(
+    kernel: str | list[str] | None = None, *, in_graphs: bool | None = None, **selectors: Any
+) -> Callable[[Function], Function]: ...
 
 
-def on_launch(kernel: Any = None, **selectors: Any) -> Any:
-    """Call the function with each selected `Launch`. If it yields, the real call happens there."""
+def on_launch(kernel: Any = None, *, in_graphs: bool | None = None, **selectors: Any) -> Any:
+    """Call the function with each selected `Launch`. If it yields, the real call happens there.
+
+    `in_graphs` says whether it also gets a graph's kernels each time that they run. By default it does, unless the same
+    file has an `on_graph_launch` hook.
+    """
     if callable(kernel):
         return _register("on_launch", kernel)
     parsed = Selectors.parse(**selectors, **({} if kernel is None else {"kernel": kernel}))
-    return lambda function: _register("on_launch", function, parsed)
+    return lambda function: _register("on_launch", function, parsed, in_graphs)
 
 
 def on_graph_launch(function: Function) -> Function:

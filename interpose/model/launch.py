@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from interpose.expressions import Expression
     from interpose.model.arguments import Arguments
     from interpose.model.frames import Frame
+    from interpose.model.graph_node import GraphNode
     from interpose.model.kernel import Kernel
     from interpose.model.limits import Limits
     from interpose.model.memory import Allocation, Buffer, Memory
@@ -141,6 +142,11 @@ class GraphLaunch(StreamEvent):
     def launches(self) -> Sequence[Launch]:
         """The graph's kernels, with the indexes they got when captured. They can reach the device, but not change."""
 
+    @property
+    @abstractmethod
+    def nodes(self) -> Sequence[GraphNode] | None:
+        """All its nodes with their edges, where the runtime tells them."""
+
 
 class Launch(StreamEvent):
     """One kernel launch. A change raises `Refused` after the `yield`, or where it could not reach the kernel."""
@@ -228,6 +234,11 @@ class Launch(StreamEvent):
     def graph(self) -> GraphLaunch | None:
         """The graph launch that runs this kernel, if there is one."""
         return None
+
+    @property
+    @abstractmethod
+    def notes(self) -> dict[Any, Any]:
+        """For hooks to fill. Each time that a graph runs the kernel, it has what they put there at its capture."""
 
     @property
     def spans_graph(self) -> bool:

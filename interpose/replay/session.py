@@ -110,7 +110,10 @@ class Session:
     def _compare(self, view: View) -> tuple[dict[str, Any] | None, int]:
         """How a view compares with the recorded outputs, if there are any, and a hash of what it now holds."""
         hasher = xxhash.xxh3_64()
-        recorded = self._dump.saved_size(view.address, view.size, "after")
+        # After a whole graph, the memory also holds what other kernels wrote.
+        recorded = (
+            0 if self._dump.manifest.launch.spans_graph else self._dump.saved_size(view.address, view.size, "after")
+        )
 
         def pairs() -> Iterator[tuple[bytes, bytearray]]:
             size = recorded or self._dump.saved_size(view.address, view.size, "before") or view.size

@@ -204,6 +204,8 @@ class _Analysis:
         return reach_back and any(lane.dropped for lane in self._process.lanes)
 
     def _failed_members(self, graph: StoredLaunch) -> list[StoredLaunch]:
+        if self._process.sync and not self._named and (running := graph.running_member) is not None:
+            return [member for member in graph.members if member.record.launch_index == running][:1]
         task = (self._fault["task"], self._fault["task_stream"]) if self._fault else None
         return [member for member in graph.members if (member.record.task, member.record.task_stream) == task]
 

@@ -27,8 +27,6 @@ def render(reports: list[dict[str, Any]]) -> list[str]:
         lines += [f"{step['why']}:", f"  {step['command']}"]
     rerun = next((report for report in in_full if report["rerun"] and _went_wrong(report)), None)
     if rerun and not _is_caught(rerun):
-        if any("launches" in launch for launch in rerun["unfinished"]):
-            lines.append("a kernel inside a graph is dumped with its buffers as they were before the whole graph")
         lines += ["to catch the inputs next time:", f"  {rerun['rerun']}"]
     return [printable(line) for line in lines]
 
@@ -40,7 +38,8 @@ def _knows_address(report: dict[str, Any]) -> bool:
 def _is_caught(report: dict[str, Any]) -> bool:
     culprit = report["culprit"]
     launches = [each for each in report["unfinished"] if not culprit or each["index"] == culprit["index"]]
-    return all(each["dump"] and "launches" not in each for each in launches)
+    knows_member = culprit and culprit["member"] is not None
+    return all(each["dump"] and (knows_member or "launches" not in each) for each in launches)
 
 
 def _went_wrong(report: dict[str, Any]) -> bool:

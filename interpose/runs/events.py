@@ -55,9 +55,9 @@ _EVENTS: dict[str, dict[str, Any]] = {
         **_ORIGIN,
     },
     "warning": {"message": str},
-    "annotation": {"launch": int, "name": str},
+    "annotation": {"launch": int, "graph_launch": _NUMBER, "name": str},
     "counts": {"counts": dict},
-    "dump": {"launch": _NUMBER, "kernel": _TEXT, "path": str, "left_out": ([str], None)},
+    "dump": {"launch": _NUMBER, "graph_launch": _NUMBER, "kernel": _TEXT, "path": str, "left_out": ([str], None)},
     "fault": {
         "runtime": str,
         "address": (_HEX, None),

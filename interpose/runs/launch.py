@@ -11,6 +11,7 @@ from interpose.model.description import LaunchDescription, tiling_length
 from interpose.model.memory import Allocation
 from interpose.model.record import FLAGS_AT, ArgumentBlock, LaunchRecord
 from interpose.model.slots import Slot
+from interpose.runs.graph_log import Reference
 from interpose.runs.kernels import StoredKernel
 from interpose.runs.lanes import decode_launch
 from interpose.runs.process_files import ProcessFiles
@@ -34,12 +35,16 @@ class StoredLaunch:
         self.thread = thread
         self.data = data
         self.sent: LaunchRecord | None = None  # what hooks made of it
-        self.in_graph = False
+        self.graph_launch: int | None = None  # the index of the one that ran it
 
-    def with_record(self, other: LaunchRecord, *, in_graph: bool = False) -> StoredLaunch:
+    def with_record(self, other: LaunchRecord, *, graph_launch: int | None = None) -> StoredLaunch:
         launch = StoredLaunch(self.process, self.thread, record.encode(other, record.LAUNCHED))
-        launch.record, launch.in_graph = other, in_graph
+        launch.record, launch.graph_launch = other, graph_launch
         return launch
+
+    @property
+    def in_graph(self) -> bool:
+        return self.graph_launch is not None
 
     @cached_property
     def record(self) -> LaunchRecord:
@@ -95,10 +100,21 @@ class StoredLaunch:
         return [
             self.with_record(
                 member._replace(time=when, stream=stream, status=status, flags=member.flags & ~record.CAPTURED),
-                in_graph=True,
+                graph_launch=self.record.launch_index,
             )
-            for member in self.process.graphs.get(self.record.kernel, ())
+            for member in (self.process.kernels_in(self.record) if self.is_graph else ())
         ]
+
+    @property
+    def _has_lost_members(self) -> bool:
+        reference = Reference.of(self.record) if self.is_graph else None
+        return bool(reference and reference.kernel_count and not self.process.kernels_in(self.record))
+
+    @property
+    def running_member(self) -> int | None:
+        """The index of the graph's kernel that hooks or --sync were waiting for, and did not see finish."""
+        reference = Reference.of(self.record) if self.is_graph else None
+        return reference.running - 1 if reference and reference.running else None
 
     @property
     def as_sent(self) -> StoredLaunch:
@@ -110,7 +126,7 @@ class StoredLaunch:
         """The log has no tiling data that lay on the device, but a digest may."""
         logged, kernel, call = self.record, self.kernel, self.process.call_name(self.record.call)
         conventions = runtime_named(kernel.runtime).conventions(call)
-        block = ArgumentBlock(b"") if logged.flags & record.NAME_INLINE else logged.arguments
+        block = ArgumentBlock(b"") if logged.flags & record.NAME_INLINE or self.is_graph else logged.arguments
         slots = kernel.slots(block, conventions) if block.data else ()
         place = (logged.launch_index, logged.device, logged.stream, self.captured)
         what = (conventions, kernel, logged.geometry, block, slots)
@@ -142,6 +158,7 @@ class StoredLaunch:
             f"arguments not recorded{place}": unknown,
             f"first {record.ARGUMENT_LIMIT} of {logged.argument_size} bytes": logged.argument_size
             > record.ARGUMENT_LIMIT,
+            "its kernels are no longer in the log": self._has_lost_members,
             "captured": self.captured,
             "skipped": self.skipped,
             "changed by a hook": self.sent,

@@ -16,6 +16,7 @@ from interpose.model import record
 from interpose.model.record import LaunchRecord
 from interpose.runs.allocations import AllocationTable
 from interpose.runs.events import Event, read_events, read_reserve
+from interpose.runs.graph_log import GraphLog, Reference
 from interpose.runs.kernels import StoredKernel, StoredKernels
 from interpose.runs.lanes import Lane, decode_launch
 from interpose.runs.writer import DESCRIPTION, EVENTS, RESERVE, start_ticks
@@ -83,10 +84,19 @@ class ProcessFiles:
 
     @cached_property
     def graphs(self) -> dict[int, list[LaunchRecord]]:
+        """The ids under which graph launches are logged. Only in older runs does each come with its kernels."""
         return {
             event["id"]: [member for text in event["launches"] if (member := decode_launch(bytes.fromhex(text)))]
             for event in self.events["graph"]
         }
+
+    @cached_property
+    def _graph_log(self) -> GraphLog:
+        return GraphLog(self.path)
+
+    def kernels_in(self, graph_launch: LaunchRecord) -> list[LaunchRecord]:
+        reference = Reference.of(graph_launch)
+        return self._graph_log.kernels(reference) if reference else self.graphs[graph_launch.kernel]
 
     @cached_property
     def allocations(self) -> AllocationTable:
@@ -98,7 +108,7 @@ class ProcessFiles:
 
     @cached_property
     def counters(self) -> Counter[int]:
-        """Launch calls by kernel or graph id."""
+        """Launches by kernel or graph id. Only in older runs are the kernels of graphs left out."""
         return sum((Counter(lane.counts()) for lane in self.lanes), Counter())
 
     def call_name(self, call: int) -> str:
@@ -113,7 +123,9 @@ class ProcessFiles:
         elif launch.kernel in self.kernels:
             return self.kernels[launch.kernel]
         elif launch.kernel in self.graphs:
-            symbol = f"graph of {counted(len(self.graphs[launch.kernel]), 'kernel')}"
+            reference = Reference.of(launch)
+            count = reference.kernel_count if reference else len(self.graphs[launch.kernel])
+            symbol = f"graph of {counted(count, 'kernel')}"
         else:
             symbol = "(unknown kernel)"
         key = symbol, self.runtime_of(launch.call)
@@ -125,6 +137,12 @@ class ProcessFiles:
         folders = [manifest.parent for manifest in (self.path / "dumps").glob("[!.]*/manifest.json")]
         # By number: a graph's kernel keeps its index, and its later dumps end in .2, .3 and so on.
         return sorted(folders, key=lambda folder: (*map(int, re.findall(r"^[0-9]+|(?<=\.)[0-9]+$", folder.name)),))
+
+    def dumps_in_graphs(self) -> dict[tuple[int, int], Path]:
+        """By the indexes of the kernel and of the graph launch."""
+        folders = {f"dumps/{folder.name}": folder for folder in self.dump_folders()}
+        events = (each for each in self.events["dump"] if each["graph_launch"] is not None and each["path"] in folders)
+        return {(event["launch"], event["graph_launch"]): folders[event["path"]] for event in events}
 
     def dumps_by_launch(self) -> dict[int, Path]:
         """The latest of each."""

@@ -22,8 +22,6 @@ class Adapter(ABC):
     name: str
     #: Kernels write whole blocks of this many bytes, and the runtime rounds an allocation up to that.
     block_size = 1
-    #: Whether a reset destroys graphs without naming them, so that a new graph can have an old one's handle.
-    reset_destroys_graphs = False
 
     def __init__(self, shim: Shim, timeout: float) -> None:
         self.shim = shim
@@ -73,10 +71,6 @@ class Adapter(ABC):
         """The alignment that an allocation of this size must keep, so that the application can share it."""
         return 1
 
-    def latest_task(self) -> tuple[int, int]:
-        """The ids, of the task and its stream, by which a fault would name this thread's latest launch."""
-        return 0, 0
-
     def tensor_sources(self, code: KernelCode | None, upcall: Upcall) -> list[Source]:
         """What the runtime was told of this launch's tensors. The sources outlive the call."""
         return []
@@ -89,25 +83,13 @@ class Adapter(ABC):
         """Whether this handle means another stream on each thread."""
         return False
 
-    def names_its_node(self, entry: Entry) -> bool:
-        """Whether a launch call adds or changes one node of a graph, instead of going to a stream."""
-        return False
-
-    def captured_node(self, call: Call) -> object | None:
-        """What stands for the node that a captured launch became. None if the kernel ran at once instead."""
-        return object()
+    def was_captured(self, call: Call) -> bool:
+        """After a launch on a stream that is being captured: whether it became a node, instead of running at once."""
+        return True
 
     def variables(self, image: Image, call: Call, number: int) -> dict[str, tuple[int, int]]:
         """(address, size) of each device variable."""
         return {}
-
-    def graph_nodes(self, graph: int, device: int) -> list[int]:
-        """All of a graph's nodes, in the order in which they run."""
-        return []
-
-    def child_graph(self, node: int, device: int) -> int:
-        """The copy of its child graph that a node holds."""
-        return 0
 
     def show_function(self, node_parameters: int, function: int) -> None:  # noqa: B027
         """Name a kernel in the parameters that the application has just read from a node."""

@@ -24,7 +24,7 @@ Source = IntEnum("Source", "FAT_BINARY POINTER BYTES DESCRIPTOR FILE")
 GraphChange = IntEnum(
     "GraphChange",
     "CLONE INSTANTIATE UPDATE DESTROY SET_CHILD REMOVE_NODE ENABLE_NODE READ_NODE "
-    "BEGIN_GROUP END_GROUP BEGIN_UPDATE END_CAPTURE",
+    "BEGIN_GROUP END_GROUP BEGIN_UPDATE END_CAPTURE BEGIN_CAPTURE RESUME_CAPTURE BIND_STREAM",
 )
 Task = IntEnum(
     "Task",
@@ -148,6 +148,7 @@ class Plan(ctypes.Structure):
         ("parameters", POINTER(c_uint32)),
         ("enter", py_object),
         *_words("launches next_wanted"),
+        ("keeps_captures", c_uint32),
     )
 
 
@@ -165,6 +166,14 @@ class AllocationRecord(ctypes.Structure):
         return Allocation(self.serial, self.address, self.size, kind, self.device, guard, self.freed_at != 0)
 
 
+class GraphStep(ctypes.Structure):
+    _fields_ = (*_words("index ordinal"), *_fields(c_uint32, "position is_wanted"))
+
+
+class GraphReference(ctypes.Structure):
+    _fields_ = (*_words("start end"), *_fields(c_uint32, "graph count"), ("running", c_uint64))
+
+
 class Upcall(ctypes.Structure):
     _fields_ = (
         ("call", POINTER(Call)),
@@ -173,6 +182,9 @@ class Upcall(ctypes.Structure):
         ("source", POINTER(NativeSource)),
         *_words("plan arguments ordinal size_words dfx_words dfx_word_count"),
         *_fields(c_uint32, "skip edited"),
+        ("record", c_uint64),
+        ("steps", POINTER(GraphStep)),
+        *_fields(c_uint32, "step_count kernel_count position had_disabled_nodes"),
         ("allocation", AllocationRecord),
     )
 
@@ -222,16 +234,15 @@ class Agent(ctypes.Structure):
         ("gave_cann_code", CFUNCTYPE(c_bool, c_uint64)),
         ("find_code", PYFUNCTYPE(None, POINTER(Call), POINTER(Upcall))),
         ("host_variable", PYFUNCTYPE(c_uint64, POINTER(NativeBinary), c_char_p)),
-        ("forget_plans", PYFUNCTYPE(None)),
+        ("take_released_kernel", PYFUNCTYPE(c_uint64)),
+        ("list_graph_nodes", CFUNCTYPE(c_uint64, c_uint64, c_uint64, c_uint64)),
         ("find_callers", CFUNCTYPE(None, POINTER(Callers))),
         ("announce_block", CFUNCTYPE(None, c_uint64, c_uint64, c_uint64)),
         ("has_peer_access", PYFUNCTYPE(c_bool, c_uint32, c_uint32)),
         ("list_tensors", PYFUNCTYPE(c_uint64, POINTER(TensorDescription), POINTER(c_uint32))),
-        *_fields(
-            py_object,
-            "open_process plan load unload lookup_failed graph_change reset exit allocate free block operation",
-        ),
-        *_fields(c_uint32, "trace wants_tensors saw_tensors storage_failed"),
+        *_fields(py_object, "open_process plan load unload lookup_failed reset exit"),
+        *_fields(py_object, "graph_change graph_launch allocate free block operation"),
+        *_fields(c_uint32, "watches_graphs trace wants_tensors saw_tensors storage_failed"),
         ("cann_faults", c_uint32 * MOST_DEVICES),
         ("folder", ctypes.c_char * 4096),
     )

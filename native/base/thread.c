@@ -5,6 +5,7 @@
 #include "python/agent.h"
 #include "python/worker.h"
 #include "record/allocations.h"
+#include "record/graph_table.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -78,6 +79,7 @@ static void after_fork_in_child(void) {
         current_thread->id = (uint32_t)getpid();
     }
     allocations_forget();
+    graphs_forget();
     forget_plans();
     unlock_tables();
     agent_after_fork(true);

@@ -163,6 +163,8 @@ struct arguments find_arguments(struct thread *thread, const struct call *call, 
         return arguments_on_device(thread, call->args, call->size);
     case ARGS_EX:
         return from_ex(thread, call->args_ex);
+    case ARGS_GRAPH:
+        return (struct arguments){.data = call->args, .size = call->size};
     case ARGS_HANDLE:
     case ARGS_BUILT:
         return arguments_of_handle(thread, call, plan);

@@ -115,12 +115,6 @@ static struct plan *find_plan(struct thread *thread, struct call *call, const ch
     return plan ? plan : ask_for_plan(thread, call, name);
 }
 
-static bool is_wanted(struct plan *plan, uint64_t *ordinal) {
-    // Read first: a thread with a later launch may move it on before we compare.
-    uint64_t next_wanted = plan->next_wanted;
-    return next_wanted != NEVER_WANTED && (*ordinal = plan->launches++) >= next_wanted;
-}
-
 static void record_and_enter(struct thread *thread, struct call *call, struct launch *launch) {
     const char *name = "";
     struct plan *plan = find_plan(thread, call, &name);
@@ -134,12 +128,15 @@ static void record_and_enter(struct thread *thread, struct call *call, struct la
         return;
     record->index = log_next_index(&thread->lane);
     log_commit(&thread->lane, &record->head);
-    if (!captured)
+    if (captured) {
+        launch->call = call;
+        launch->plan = plan;
+    } else {
         log_count(&thread->lane, record->kernel);
+    }
 
-    // Python sees every captured launch, to know what each graph holds.
     uint64_t ordinal = 0;
-    if (plan && (captured || is_wanted(plan, &ordinal))) {
+    if (plan && (captured ? plan->keeps_captures : is_wanted(plan, &ordinal))) {
         fill_upcall(thread, call, &launch->upcall);
         launch->upcall.ordinal = ordinal;
         launch->upcall.arguments = arguments.data;
@@ -176,15 +173,6 @@ static void note_task(struct launch_record *record) {
         record->task_stream = (uint16_t)stream;
 }
 
-static void confirm_capture(struct thread *thread, struct launch *launch) {
-    struct launch_record *record = launch->record;
-    bool on_hip_stream = entries[record->head.call].runtime == HIP && !launch->into_graph;
-    if (on_hip_stream && record->kernel && !launch->upcall.skip && !find_captured_node(launch->upcall.call)) {
-        record->head.flags &= ~LAUNCH_CAPTURED;
-        log_count(&thread->lane, record->kernel);
-    }
-}
-
 void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
     struct launch_record *record = launch->record;
     if (!record)
@@ -194,8 +182,8 @@ void launch_end(struct thread *thread, struct launch *launch, int32_t status) {
         thread->lane.ring->call_failed = true;
     if (entries[record->head.call].runtime == CANN && status == 0 && !launch->upcall.skip)
         note_task(record);
-    if (record->head.flags & LAUNCH_CAPTURED && status == 0)
-        confirm_capture(thread, launch);
+    if (record->head.flags & LAUNCH_CAPTURED && status == 0 && !launch->upcall.skip)
+        finish_capture(thread, launch);
     if (launch->resume) {
         launch->upcall.status = status;
         agent_resume(thread, launch->resume, &launch->upcall);

@@ -13,11 +13,18 @@ struct plan {
         uint32_t offset, size;
     } *parameters; // null if unknown
     python_object *enter;
-    _Atomic uint64_t launches;    // counted only while a hook may still want one
-    _Atomic uint64_t next_wanted; // the first count at which one does
+    _Atomic uint64_t launches;       // counted only while a hook may still want one
+    _Atomic uint64_t next_wanted;    // the first count at which one does
+    _Atomic uint32_t keeps_captures; // whether a hook may want a captured launch, then or when its graph runs
 };
 
 #define NEVER_WANTED UINT64_MAX
+
+static inline bool is_wanted(struct plan *plan, uint64_t *ordinal) {
+    // Read first: a thread with a later launch may move it on before we compare.
+    uint64_t next_wanted = plan->next_wanted;
+    return next_wanted != NEVER_WANTED && (*ordinal = plan->launches++) >= next_wanted;
+}
 
 // Where a launch's argument bytes are, whichever way they came.
 struct arguments {
@@ -33,6 +40,8 @@ struct launch {
     struct upcall upcall;
     struct launch_record *record;
     python_object *resume;
+    struct call *call; // these two are set only for a captured launch
+    struct plan *plan;
     bool into_graph; // set beforehand where the call itself says so
 };
 

@@ -142,7 +142,9 @@ word on_any_node(struct thread *thread, struct call *call) {
     }
     word result = forward(thread, call);
     if (status_of(result) == 0 && given->type == CHILD_NODE)
-        report_child_graph(thread, call, given->child);
+        note_child_node(thread, call, given->child);
+    else if (status_of(result) == 0)
+        note_node_parameters(thread, call);
     if (status_of(result) == 0 && given->type == ALLOCATION_NODE)
         record_allocation_node(thread, &given->kernel);
     if (status_of(result) == 0)

@@ -4,6 +4,7 @@
 #include "base/stack.h"
 #include "handlers/code.h"
 #include "handlers/devices.h"
+#include "handlers/graphs.h"
 #include "handlers/launch.h"
 #include "handlers/memory.h"
 #include "handlers/tensors.h"
@@ -14,6 +15,7 @@
 #include "python/worker.h"
 #include "record/allocations.h"
 #include "record/files.h"
+#include "record/graph_table.h"
 #include "record/log.h"
 
 #include <pthread.h>
@@ -109,7 +111,8 @@ static void start_interpreter(struct thread *thread) {
         .gave_cann_code = gave_cann_code,
         .find_code = find_code,
         .host_variable = host_variable,
-        .forget_plans = forget_plans,
+        .take_released_kernel = take_released_kernel,
+        .list_graph_nodes = list_graph_nodes,
         .find_callers = find_callers,
         .announce_block = announce_block,
         .has_peer_access = has_peer_access,

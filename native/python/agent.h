@@ -15,6 +15,13 @@ struct tensor_description;
 
 enum { MOST_DEVICES = 64 };
 
+// A watched kernel in a graph that is being launched.
+struct graph_step {
+    uint64_t index; // of its captured launch
+    uint64_t ordinal;
+    uint32_t position, is_wanted;
+};
+
 // What a Python function receives. interpose/runtimes/shim.py mirrors this and `struct agent`.
 struct upcall {
     struct call *call;
@@ -31,6 +38,14 @@ struct upcall {
     const uint64_t *size_words, *dfx_words;
     uint64_t dfx_word_count;
     uint32_t skip, edited; // set by Python
+
+    // Graphs
+    const struct launch_record *record; // a graph launch's own. For a captured launch with edits, Python sets it
+    const struct graph_step *steps;
+    uint32_t step_count;   // after a change: not zero if the graph has a watched kernel
+    uint32_t kernel_count; // disabled ones included
+    uint32_t position;     // that a captured launch has got among its graph's kernels
+    uint32_t had_disabled_nodes;
 
     // Allocations
     struct allocation_record allocation; // Python may set its `guard`
@@ -52,15 +67,17 @@ struct agent {
     bool (*gave_cann_code)(const void *address);
     void (*find_code)(const struct call *call, struct upcall *upcall);
     const void *(*host_variable)(const struct binary *binary, const char *name);
-    void (*forget_plans)(void);
+    uint64_t (*take_released_kernel)(void);
+    size_t (*list_graph_nodes)(void *graph, void **handles, size_t capacity);
     void (*find_callers)(struct callers *callers);
     void (*announce_block)(word address, word size, word stream);
     bool (*has_peer_access)(uint32_t device, uint32_t peer);
     size_t (*list_tensors)(struct tensor_description *list, uint32_t *on_other_threads);
 
     // Set by Python. A function that returns a callable wants it called after the real call.
-    python_object *open_process, *plan, *load, *unload, *lookup_failed, *graph_change, *reset, *exit;
-    python_object *allocate, *free, *block, *operation; // null unless a hook wants them
+    python_object *open_process, *plan, *load, *unload, *lookup_failed, *reset, *exit;
+    python_object *graph_change, *graph_launch, *allocate, *free, *block, *operation; // null unless a hook wants them
+    uint32_t watches_graphs; // every launch of a graph, whatever its kernels
     uint32_t trace, wants_tensors;
     atomic_uint saw_tensors; // set by the shim
     atomic_uint storage_failed;

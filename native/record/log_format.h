@@ -12,6 +12,7 @@ enum {
     LOG_CHUNK_COUNT = 4,
     LOG_ARGUMENT_LIMIT = 48 << 10, // bytes of one launch that the log keeps
     LOG_PATCH_LIMIT = 1024,
+    GRAPH_LOG_SIZE = 8 << 20,
 };
 
 // A lane is written by one thread at a time, so it needs no lock. lane-N.ring holds this header, the counters and the
@@ -95,6 +96,26 @@ struct launch_record {
     uint32_t argument_size; // before LOG_ARGUMENT_LIMIT cuts it
     uint16_t patch_count;
     uint16_t task_stream; // CANN: the runtime's id of the stream
+};
+
+// graphs.ring holds this header, and from LOG_HEADER_SIZE on the latest `size` bytes of an endless sequence of entries.
+// With tracing on, graphs.older holds the sequence from its start.
+struct graph_log_header {
+    char magic[8]; // "IPOSGRPH"
+    uint32_t format, size;
+    uint64_t written; // the length of the sequence
+};
+
+// A launch record follows: the kernel that is now at this position of the graph, as it is sent.
+struct graph_entry {
+    uint32_t graph, position;
+};
+
+// The argument bytes of a graph launch. The graph's entries from `start` to `end` list it whole, and then its changes.
+struct graph_reference {
+    uint64_t start, end;
+    uint32_t graph, count;
+    uint64_t running; // while hooks wait for one of its kernels: the index of that kernel, plus 1
 };
 
 enum memory_kind { MEMORY_DEVICE = 1, MEMORY_MANAGED, MEMORY_PINNED, MEMORY_MAPPED, MEMORY_GRAPH };

@@ -1,6 +1,7 @@
 """llama.cpp's llama-bench on HIP 7: templated kernels from a library of 1.2 GB, rocBLAS through hipBLAS, and graphs."""
 
 import json
+from collections import Counter
 
 import pytest
 
@@ -59,6 +60,30 @@ def test_graphs_that_are_captured_again_and_updated_are_followed(llama, tmp_path
     longest = graph_launches(outcome)[-260:]
     assert len({str([kernel["args"] for kernel in graph["launches"]]) for graph in longest}) > 1
     assert f"interpose: {len(outcome.packets):,} launches of " in outcome.stderr
+
+
+def test_a_kernel_of_the_tenth_token_is_dumped_and_counts_equal_the_packet_log(llama, tmp_path):
+    tokens = ["-n", "16"]  # they come last
+    traced = run_bench(llama, tmp_path, "--trace", "--quiet", arguments=tokens)
+    # Each token has the same number of these, whether it runs in a graph or, as the first ones do, without.
+    last_token = [each["kernel"] for each in graph_launches(traced)[-1]["launches"]]
+    kernel = next(name for name in last_token if "rms_norm" in name)
+    per_token = last_token.count(kernel)
+    before_tenth = sum(packet["kernel"] == kernel for packet in traced.packets) - (16 - 9) * per_token
+
+    (tmp_path / "dumped").mkdir()
+    flags = ("--quiet", "--dump", kernel, "--skip", str(before_tenth))
+    outcome = run_bench(llama, tmp_path / "dumped", *flags, arguments=tokens)
+    assert geometry(outcome.packets) == geometry(traced.packets)
+    (dump,) = outcome.dumps
+    manifest = product.manifest(dump)
+    assert (manifest["graph_launch"], manifest["left_out"]) == (graph_launches(traced)[9 - 16]["index"], [])
+    packet = [each for each in outcome.packets if each["kernel"] == kernel][before_tenth]
+    assert_replay_submits(dump, packet, tmp_path / "replay.jsonl")
+    counted = Counter()
+    for each in json.loads(product.command("show", outcome.folder, "--json").stdout)["kernels"]:
+        counted[each["kernel"]] += each["launches"]
+    assert counted == Counter(packet["kernel"] for packet in outcome.packets)
 
 
 def test_without_graphs_the_same_kernels_are_traced(llama, bare, tmp_path):

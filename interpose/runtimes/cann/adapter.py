@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from interpose import binaries
 from interpose.binaries import Binary, Image, KernelCode
+from interpose.caching import cached_property
 from interpose.errors import InputError, Unavailable
 from interpose.model.record import ArgumentBlock, LaunchRecord
 from interpose.model.slots import WORD, Slot
@@ -57,11 +58,20 @@ class ApplicationDevice(CannDevice):
         self.binaries: dict[tuple[str, int], int] = {}  # ours, by code hash and by how a launch names its kernel
         self.stubs: dict[tuple[int, str], ctypes.Array[ctypes.c_char]] = {}
 
+    @cached_property
+    def pause_stream(self) -> int:
+        """It lets paused graphs go on."""
+        return self.result("rtStreamCreate", ..., 0)
+
+    @cached_property
+    def graph_stream(self) -> int:
+        """For paused graphs that the application launches without a stream."""
+        return self.result("rtStreamCreate", ..., 0)
+
 
 class CannAdapter(Adapter):
     name = "cann"
     block_size = 32
-    reset_destroys_graphs = True
 
     def __init__(self, shim: Shim, timeout: float) -> None:
         super().__init__(shim, timeout)
@@ -133,12 +143,6 @@ class CannAdapter(Adapter):
 
     def page_size(self, call: Call, size: int) -> int:
         return pages.page_size(self.shim.entry_of(call).name, call.option, size)
-
-    def latest_task(self) -> tuple[int, int]:
-        task, stream = ctypes.c_uint32(), ctypes.c_uint32()
-        with suppress(Unavailable):
-            self.here("rtGetTaskIdAndStreamID", task, stream)
-        return task.value, stream.value & 0xFFFF
 
     def tensor_sources(self, code: KernelCode | None, upcall: Upcall) -> list[TensorSource]:
         from interpose.runtimes.cann.tensors import ExceptionInfo

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.graphs import GraphOpener
     from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
@@ -67,6 +68,13 @@ class CannRuntime(Runtime):
         from interpose.runtimes.cann.ordering import CannOrdering
 
         return CannOrdering(shim)
+
+    def graph_opener(self, adapter: Adapter) -> GraphOpener:
+        from interpose.runtimes.cann.adapter import CannAdapter
+        from interpose.runtimes.cann.graphs import CannGraphOpener
+
+        assert isinstance(adapter, CannAdapter)
+        return CannGraphOpener(adapter)
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.cann.editor import CannEditor

@@ -8,7 +8,6 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -190,12 +189,9 @@ class HipAdapter(Adapter):
     def is_per_thread(self, stream: int) -> bool:
         return stream == PER_THREAD_STREAM
 
-    def names_its_node(self, entry: Entry) -> bool:
-        return entry.name.startswith("hipGraph")
-
-    def captured_node(self, call: Call) -> object | None:
-        """See find_captured_node in native/handlers/graphs.h."""
-        return call.node if call.node or call.out else None
+    def was_captured(self, call: Call) -> bool:
+        """See find_captured_node in native/handlers/graphs.c."""
+        return bool(call.node or call.out)
 
     def variables(self, image: Image, call: Call, number: int) -> dict[str, tuple[int, int]]:
         if not image.variables:
@@ -218,23 +214,6 @@ class HipAdapter(Adapter):
             if device.call.has("hipLibraryGetGlobal"):
                 return device.result("hipLibraryGetGlobal", ..., ctypes.c_uint64(), binary.handle, name.encode())
         return None
-
-    def graph_nodes(self, graph: int, device: int) -> list[int]:
-        (nodes,) = self._graph_lists(device, "hipGraphGetNodes", graph, 1)
-        sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(nodes, ()))
-        for earlier, later in zip(*self._graph_lists(device, "hipGraphGetEdges", graph, 2), strict=True):
-            sorter.add(later, earlier)
-        return list(sorter.static_order())
-
-    def _graph_lists(self, device: int, name: str, graph: int, how_many: int) -> list[list[int]]:
-        length = self.device(device).result(name, graph, *[None] * how_many, ...)
-        lists = [(ctypes.c_uint64 * length)() for _ in range(how_many)]
-        if length:
-            self.device(device).check(name, graph, *lists, ctypes.c_uint64(length))
-        return list(map(list, lists))
-
-    def child_graph(self, node: int, device: int) -> int:
-        return self.device(device).result("hipGraphChildGraphNodeGetGraph", node, ...)
 
     def show_function(self, node_parameters: int, function: int) -> None:
         ctypes.c_uint64.from_address(node_parameters + _NODE_FUNCTION_AT).value = function

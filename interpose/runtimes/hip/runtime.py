@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
+    from interpose.runtimes.graphs import GraphOpener
     from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
@@ -57,6 +58,13 @@ class HipRuntime(Runtime):
         from interpose.runtimes.hip.ordering import HipOrdering
 
         return HipOrdering(shim)
+
+    def graph_opener(self, adapter: Adapter) -> GraphOpener:
+        from interpose.runtimes.hip.adapter import HipAdapter
+        from interpose.runtimes.hip.graphs import HipGraphOpener
+
+        assert isinstance(adapter, HipAdapter)
+        return HipGraphOpener(adapter)
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.hip.editor import HipEditor

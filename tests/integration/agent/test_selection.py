@@ -79,7 +79,7 @@ def test_a_captured_launch_has_only_what_the_host_knows(on_cann):
             try:
                 launch.args[0].array("float32")
             except interpose.Unavailable as error:
-                launch.annotate("captured", [launch.captured, launch.tiling, "on_graph_launch" in str(error)])
+                launch.annotate("captured", [launch.captured, launch.tiling, "being captured" in str(error)])
         """,
     )
     assert result.notes == {"captured": [[True, [256, 4], True]]}

@@ -22,7 +22,8 @@ def test_a_graph_launch_is_recorded_with_its_kernels_as_last_updated(either):
 
 def test_a_captured_launchs_dump_holds_what_the_host_knows_and_does_not_count(npu):
     lines = ["rtKernelLaunchWithHandleV2 capture", "rtKernelLaunchWithHandleV2"]
-    result = npu.preload(cann.scenario_list(cann.add_kernel(), lines), config='[[hook]]\nuse = "dump"')
+    config = '[[hook]]\nuse = "dump"\noptions = { graphs = false }'
+    result = npu.preload(cann.scenario_list(cann.add_kernel(), lines), config=config)
     assert result.stdout == CORRECT * 2
     assert [(dump / "input_tiling.bin").read_bytes() for dump in result.dumps] == [TILING_BYTES] * 2
     assert [(dump / "input_0.bin").exists() for dump in result.dumps] == [False, True]

@@ -185,8 +185,9 @@ def test_scratch_buffers_are_zeroed_used_again_and_freed(new_bench):
 
 def test_a_graphs_scratch_buffers_live_as_long_as_the_graph(bench):
     outcome = bench.watched("graphs reused captured", hook=LIFETIMES.format(code=code("MEMINFO"), size=64))
+    # The hook sees each kernel as it is captured and as it runs, and gets the same buffer both times.
     # Four graphs of two kernels come and go. The last one is launched again after its source has been destroyed.
-    assert outcome.notes["alive"] == [1, 2] * 4 + [1, 2, 3]
+    assert outcome.notes["alive"] == [1, 2, 2, 2] * 4 + [1, 2, 3] + [3] * 6
     assert outcome.results == [("reused", 36), ("captured", 12)]
 
 

@@ -1,7 +1,7 @@
 """Each graph launch is recorded with the kernels that the runtime then submits."""
 
 from tests.bed import product
-from tests.integration.hip.bench import ELEMENTS, OLD, READER, as_run, built_in
+from tests.integration.hip.bench import ELEMENTS, OLD, READER, as_run, built_in, code
 
 SCENARIOS = "graphs captured added changed read_back cloned nested updated reused invalidated"
 NEWER_SCENARIOS = "other_child disabled per_thread into_graph"
@@ -24,6 +24,13 @@ def test_graphs_are_followed_through_every_change(every_bench):
         assert len(after) == len(steps)
 
 
+def test_each_kernel_is_seen_alone_through_every_change(every_bench):
+    hook = READER.partition("@interpose.on_graph_launch")[0]
+    outcome = every_bench.undisturbed(everything(every_bench), hook=hook)
+    assert outcome.messages == []
+    assert [after - before for (before,), (after,) in outcome.notes["launch"]] == outcome.steps
+
+
 def test_meminfo_is_saved_for_each_kernel_of_each_graph_launch(bench):
     outcome = bench.watched(everything(bench), config=built_in("meminfo", "MEMINFO", size=8))
     outcome.assert_trace_equals_packets()
@@ -33,8 +40,13 @@ def test_meminfo_is_saved_for_each_kernel_of_each_graph_launch(bench):
 
 
 def test_a_node_that_is_read_and_set_again_gets_the_applications_kernel_back(bench):
-    config = built_in("meminfo", "MEMINFO", size=8) + "count = 1"
-    outcome = bench.watched("graphs read_back", config=config)
+    hook = f"""
+        @interpose.on_launch(count=1, in_graphs=False)
+        def first(launch):
+            launch.swap("{code("MEMINFO")}")
+            launch.append_pointer(launch.allocate(8))
+    """
+    outcome = bench.watched("graphs read_back", hook=hook)
     assert [packet["kernel"] for packet in outcome.packets] == ["_Z4bumpcPfi"]
     outcome.assert_trace_equals_packets()
 

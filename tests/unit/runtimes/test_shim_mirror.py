@@ -11,7 +11,7 @@ import pytest
 from interpose.errors import Error
 from interpose.model import record
 from interpose.model.memory import MEMORY_KINDS
-from interpose.runs import allocations, lanes, writer
+from interpose.runs import allocations, graph_log, lanes, writer
 from interpose.runtimes import shim
 from tests.bed.cache import REPOSITORY
 
@@ -22,6 +22,8 @@ STRUCTS = {
     "call": shim.Call,
     "callers": shim.Callers,
     "entry_point": shim._EntryPoint,
+    "graph_reference": shim.GraphReference,
+    "graph_step": shim.GraphStep,
     "plan": shim.Plan,
     "source": shim.NativeSource,
     "tensor_description": shim.TensorDescription,
@@ -41,6 +43,9 @@ WHOLE_FORMATS = [
     ),
     (lanes._CHUNK, "chunk_header", "sequence used thread"),
     (allocations._RECORD, "allocation_record", "serial address size allocated_at freed_at guard device kind runtime"),
+    (graph_log._HEADER, "graph_log_header", "magic format size written"),
+    (graph_log._ENTRY, "graph_entry", "graph position"),
+    (graph_log._REFERENCE, "graph_reference", "start end graph count running"),
     # Written in place, as a format or an array, wherever one is needed.
     (struct.Struct("<II"), "patch", "address_offset data_offset"),
     (struct.Struct("<II"), "attribute", "id value"),
@@ -55,10 +60,12 @@ PARTIAL_FORMATS = [
 ]
 # Python never reads these. A new struct or constant in a header belongs either here or in a mirror.
 C_ONLY_STRUCTS = """
+    graph graph_kernel listing node
     arguments bootstrap bytes extent floating_point frame_record installation ipc_handle lane launch map map_slot
     object outermost_call pitched_pointer python_call stack thread
 """
 C_ONLY_CONSTANTS = """
+    GRAPH_LOG_SIZE
     ALLOCATIONS_REMEMBERED DEVICE_UNKNOWN LARGEST_REMEMBERED_UPLOAD LOG_CHUNK_COUNT LOG_CHUNK_SIZE LOG_COUNTER_COUNT
     SIZE_3D SIZE_EXTERNAL SIZE_FROM_RUNTIME SIZE_PITCHED IPC_HANDLE POOL_HANDLE NO_ACCESS
     STRUCTS_16_BIT STRUCTS_CURRENT STRUCTS_UNKNOWN FOR_HOOKS
@@ -161,7 +168,7 @@ def test_every_struct_is_accounted_for_on_both_sides():
     mirrored = {*STRUCTS, *(tag for _, tag, _ in WHOLE_FORMATS)}
     assert set(re.findall(r"\b(?:struct|union) (\w+) \{", HEADERS)) == mirrored | set(C_ONLY_STRUCTS.split())
     assert {each for each in defined_in(shim, ctypes.Structure) if each is not shim._LAUNCH} == set(STRUCTS.values())
-    formats = [value for module in (record, lanes, allocations) for value in vars(module).values()]
+    formats = [value for module in (record, lanes, allocations, graph_log) for value in vars(module).values()]
     listed = [layout for layout, _, _ in WHOLE_FORMATS + PARTIAL_FORMATS]
     assert [value.format for value in formats if isinstance(value, struct.Struct) and value not in listed] == []
 
