@@ -65,12 +65,14 @@ class Lines:
         self._values: dict[ProcessFiles, _Values] = {}
 
     def line(self, launch: StoredLaunch) -> str:
+        if launch.sent:  # its notes are not those of its form
+            return launch.line()
         form, time, index = launch.split()
         try:
             parts = self._forms[form]
         except KeyError:
             parts = self._forms[form] = self._parts(launch)
-        if parts is None or launch.sent:
+        if parts is None:
             return launch.line()
         heading, (cut, texts, values), notes = parts
         if not values.start <= time < values.end or values.room < 0:
