@@ -7,7 +7,7 @@ import numpy
 import pytest
 
 import interpose
-from tests.bed import hip, hip_clients, product, pythons
+from tests.bed import hip, hip_clients, npu_clients, product, pythons
 from tests.bed.hip_clients import PROGRAMS
 
 CHECKS = ("--check", "nan,bounds,pointers")
@@ -136,20 +136,37 @@ def test_the_pool_behaves_as_pytorchs_own_and_no_frameworks_asks_nothing(tmp_pat
 
 def test_faults_inside_the_pool(tmp_path):
     result = run(tmp_path, "torch_faults.py", *CHECKS, "--poison")
-    findings = result.events("finding")
+    *findings, backward = result.events("finding")
     scenes = [next(frame["function"] for frame in each["stack"] if frame["line"]) for each in findings]
     assert list(zip(scenes, (each["hook"] for each in findings), strict=True)) == [
         ("into_padding", "bounds"),
         ("into_a_neighbour", "bounds"),
         *[("after_a_free", "pointers")] * 2,
         ("unwritten", "nan"),
+        ("in_a_graph", "nan"),
     ]
-    padding, neighbour, freed, _, unwritten = (each["message"] for each in findings)
+    padding, neighbour, freed, _, unwritten, graph = (each["message"] for each in findings)
     assert "up to 16 bytes past the end of its float32[240] tensor" in padding and "it hit" not in padding
     assert re.search(
         r"up to 12 bytes past .* float32\[128\] .* it hit block\d+ \(float32\[4, 32\], 512 bytes\)", neighbour
     )
     assert re.search(r"offset 0 of block\d+ \(float32\[5, 7\], 140 bytes\), which went back to the pool$", freed)
     assert "never-written" in unwritten
+    assert "float32[3, 4] got 12 NaN" in graph and "(aten::log, in Logarithm): in graph launch #" in result.stderr
+    assert (backward["operator"], backward["backward"]) == ("aten::div", True)
+    assert re.search(
+        r"\(aten::div, backward\): .* got 6 NaN(.*\n)+.*forward from .*torch_faults.py:\d+\n", result.stderr
+    )
     assert ["may only mark that end" in warning for warning in warnings(result)] == [True]
     assert "bounds: launch #2 of hipdev::elementwise_kernel<hipdev::Add> (aten::add): " in result.stderr
+
+
+def test_torch_npu_has_its_modules_and_directions(tmp_path):
+    hook = """
+    @interpose.on_launch("Mul*")
+    def note(launch):
+        launch.annotate("place", [launch.module, launch.backward])
+    """
+    result = product.run(tmp_path, ["python", PROGRAMS / "npu_modules.py"], hook=hook, env=npu_clients.environment())
+    assert result.stdout == f"{[4.0] * 8}\n", result.stderr
+    assert result.notes["place"] == [["0", False], ["1", False], *[["1", True]] * 2, *[["0", True]] * 2]

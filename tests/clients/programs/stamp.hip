@@ -23,3 +23,18 @@ extern "C" void *allocate(int size) {
     void *address = nullptr;
     return hipMalloc(&address, size) == hipSuccess ? address : nullptr;
 }
+
+extern "C" int begin_capture(hipStream_t stream) {
+    return hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal);
+}
+
+extern "C" hipGraphExec_t end_capture(hipStream_t stream) {
+    hipGraph_t graph;
+    hipGraphExec_t ready;
+    return hipStreamEndCapture(stream, &graph) || hipGraphInstantiate(&ready, graph, nullptr, nullptr, 0) ? nullptr
+                                                                                                          : ready;
+}
+
+extern "C" int run_graph(hipGraphExec_t graph, hipStream_t stream) {
+    return hipGraphLaunch(graph, stream) || hipStreamSynchronize(stream);
+}

@@ -3,7 +3,7 @@
 import os
 
 import torch
-from stamping import allocate, stamp, stamp_range
+from stamping import allocate, begin_capture, end_capture, run_graph, stamp, stamp_range
 
 
 def ones(*shape):
@@ -47,6 +47,25 @@ def unwritten():
     torch.empty(100, device="hipdev") * 2
 
 
-for scene in into_padding, into_a_neighbour, after_a_free, unwritten, after_the_pool_let_go:
+class Logarithm(torch.nn.Module):
+    def forward(self, x):
+        return (x * -1).log()
+
+
+def in_a_graph():
+    with torch.Stream() as stream:
+        x = ones(3, 4)
+        assert begin_capture(stream.stream_id) == 0
+        Logarithm()(x)  # both results go back to the pool, while the graph keeps their addresses
+        graph = end_capture(stream.stream_id)
+        assert graph and run_graph(graph, stream.stream_id) == 0
+
+
+def backward():
+    x = torch.zeros(6, device="hipdev", requires_grad=True)
+    x.sqrt().backward(torch.zeros(6, device="hipdev"))
+
+
+for scene in into_padding, into_a_neighbour, after_a_free, unwritten, after_the_pool_let_go, in_a_graph, backward:
     scene()
     torch.hipdev.empty_cache()
