@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from interpose.model.launch import AllocationCall as AllocationCall
     from interpose.model.launch import GraphLaunch as GraphLaunch
     from interpose.model.launch import Launch as Launch
+    from interpose.model.limits import Limits as Limits
     from interpose.model.memory import Allocation as Allocation
     from interpose.model.memory import Block as Block
     from interpose.model.memory import Buffer as Buffer
@@ -62,6 +63,7 @@ _NAMES_BY_MODULE = {
     ),
     "model.kernel": ("Kernel",),
     "model.launch": ("AllocationCall", "GraphLaunch", "Launch"),
+    "model.limits": ("Limits",),
     "model.memory": ("Allocation", "Block", "Buffer", "Memory", "hasher"),
     "model.operations": ("Operation", "Region", "Step", "Stream"),
     "model.options": ("Options",),
