@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.shim import Shim, Upcall
 
 # Modules of this package, in the order of their links in the chain. Where two know a fact, the later one wins.
-FRAMEWORKS: tuple[str, ...] = ("pytorch", "triton", "tensile", "cupy", "aclnn")
+FRAMEWORKS: tuple[str, ...] = ("aclnn", "pytorch", "triton", "tensile", "cupy")
 
 
 class Frameworks:

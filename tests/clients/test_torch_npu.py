@@ -36,6 +36,7 @@ NOTE_TENSORS = """
     def _(launch):
         buffers = [buffer for argument in launch.args for buffer in argument.buffers]
         launch.annotate("tensors", [launch.operator, [[each.dtype, each.shape, each.strides] for each in buffers]])
+        launch.annotate(launch.kernel.name, [launch.operator, launch.module, launch.backward])
 """
 
 
@@ -118,6 +119,15 @@ def test_tensors_are_known_unless_the_user_keeps_the_queue_on(operators):
     assert ("described on another thread" if queue else "task queue is off") in warning
 
 
+def test_pytorch_adds_the_module_and_the_direction_unless_the_queue_is_on(operators):
+    result, _, queue = operators
+    places = [*result.notes["Relu_float32"], *result.notes["ReluGrad_float32"]]
+    if queue:
+        assert places == [["aclnnRelu", None, None], ["aclnnThresholdBackward", None, None]]
+    else:
+        assert places == [["aten::relu", "1", False], ["aten::threshold_backward", "1", True]]
+
+
 def test_the_dump_of_every_kernel_replays_equal(operators):
     result, tasks, _ = operators
     assert len(result.dumps) == len({task["kernel"] for task in tasks})
@@ -167,7 +177,7 @@ def test_the_nan_check_names_operator_dtype_and_shape_and_equal_launches_are_equ
     config = '[[hook]]\nuse = "dump"\nunique = true\ncount = "all"\n'
     result = product.run(tmp_path, ["python", script], *flags, config=config, env=environment())
     [finding] = result.events("finding")
-    assert re.search(r"#11 of Div_float16 \((aclnnDiv|aten::div)\): arg2 float16\[2, 4\] got 1 NaN", result.stderr)
+    assert re.search(r"#11 of Div_float16 \(aten::div\): arg2 float16\[2, 4\] got 1 NaN", result.stderr)
     assert (finding["launch"], "from script.py:5" in result.stderr, len(result.dumps)) == (11, True, 2)
 
 

@@ -14,7 +14,8 @@ def in_place(x, y):
 
 def backward(x, y):
     weights = y.t().contiguous().requires_grad_()
-    (torch.relu(x @ weights) * 2).sum().backward()
+    model = torch.nn.Sequential(torch.nn.Identity(), torch.nn.ReLU())
+    (model(x @ weights) * 2).sum().backward()
     return weights.grad
 
 
