@@ -40,11 +40,11 @@ class Order:
     """A timeline of None is the host. What one thread has waited for counts for all: we cannot see their locks."""
 
     def __init__(self) -> None:
-        self._now = 0
+        self.now = 0
         self._host = Timeline()  # only its `maybe_finished` and `cause` are used, and they hold for all work
 
     def run(self, timeline: Timeline | None) -> Moment:
-        self._now = now = self._now + 1
+        self.now = now = self.now + 1
         if timeline is None:
             return Moment(self._host, now, {})
         timeline.latest = now
@@ -70,13 +70,13 @@ class Order:
                     self.wait_for_unknown(None, other.cause)
 
     def wait_for_unknown(self, timeline: Timeline | None, cause: str) -> None:
-        self._now += 1
+        self.now += 1
         if timeline is None:
-            self._host.maybe_finished, self._host.cause = self._now, cause
+            self._host.maybe_finished, self._host.cause = self.now, cause
             return
         timeline.doubts = timeline.doubts or Timeline(is_doubts=True)
         timeline.doubts.cause = cause
-        self.wait(timeline, {timeline.doubts: self._now})
+        self.wait(timeline, {timeline.doubts: self.now})
 
     def signal(self, timeline: Timeline, cause: str) -> None:
         for other, time in self.record(timeline).items():
@@ -120,10 +120,12 @@ class History(Generic[What]):
         own, _, clock = moment
         for extent in self._overlapping(start, end):
             for (timeline, wrote), accesses in self._by_range[extent].items():
-                if timeline is not own and (writes or wrote):
-                    known = max(timeline.finished, clock.get(timeline, 0))
+                if timeline is own or not (writes or wrote):
+                    continue
+                known = clock.get(timeline, 0)
+                if timeline.latest > known:
                     for access in reversed(accesses.values()):
-                        if access[0].time <= known:
+                        if access[0].time <= known or access[0].time <= timeline.finished:
                             break
                         found.append(access)
         return found

@@ -124,7 +124,7 @@ def _hooks(options: argparse.Namespace) -> tuple[HookEntry, ...]:
                 globs[name] = globs.get(name, ()) + parse_globs(value)
     if options.dump_findings and globs.keys().isdisjoint(CHECKS):
         raise InputError("--dump-findings needs --check; in a [[hook]] table, write options = { dump = true }")
-    for_checks = dict.fromkeys(CHECKS, {"dump": True} if options.dump_findings else {})
+    for_checks = {name: {"dump": True} for name in CHECKS if options.dump_findings and name != "races"}
     return tuple(
         HookEntry(use, Selectors(**given, kernel=kernel or None), for_checks.get(use, {}), folder)
         for use, kernel in globs.items()

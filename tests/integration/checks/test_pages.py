@@ -19,6 +19,9 @@ def test_the_examples_print_what_the_page_shows(tmp_path, name):
     files = {
         "libmodel.so": hip.program(FAULTS / "model.hip", "-shared"),
         "model.hip": FAULTS / "model.hip",
+        "histogram": hip.program(
+            FAULTS / "histogram.hip", "-g", f"-fdebug-prefix-map={FAULTS}=.", "-fdebug-compilation-dir=."
+        ),
         "model.py": FAULTS / "model.py",
         "add_custom": program,
         "add_custom.o": sound,

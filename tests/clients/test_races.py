@@ -1,0 +1,29 @@
+"""--check races on PyTorch's and torch_npu's streams and pools."""
+
+import re
+
+import pytest
+
+from tests.bed import hip_clients, npu_clients, product
+
+SCRIPT = hip_clients.PROGRAMS / "torch_races.py"
+
+
+def remark_at(stack):
+    line = next(frame["line"] for frame in stack if frame["file"] == str(SCRIPT))
+    return SCRIPT.read_text().splitlines()[line - 1].partition("  # ")[2]
+
+
+@pytest.mark.parametrize(("device", "bed"), [("hipdev", hip_clients), ("npu", npu_clients)])
+def test_a_missing_wait_and_a_missing_record_stream_are_found_and_their_corrections_pass(tmp_path, device, bed):
+    result = product.run(tmp_path, ["python", SCRIPT, device], "--check", "races", env=bed.environment())
+    assert result.returncode == 0 and "unknown" not in result.stderr, result.stderr
+    early, reused = findings = result.events("finding")
+    assert [(remark_at(each["earlier_stack"]), remark_at(each["stack"])) for each in findings] == [
+        ("made", "read too early"),
+        ("still in use", "reuses the block"),
+    ]
+    assert re.search(
+        r"reads \S+ \(float32\[256\]\), and .*(aten::add|aclnnAdd).* writes \S+ \(float32", early["message"]
+    )
+    assert "record_stream" in reused["message"] and "record_stream" not in early["message"]
