@@ -4,9 +4,10 @@ import errno
 import io
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, Literal
 
 from interpose.errors import InputError
 from interpose.text import byte_count
@@ -57,17 +58,25 @@ def private_opener(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
+@contextmanager
+def writing(path: Path, mode: Literal["wb", "ab"]) -> Iterator[BinaryIO]:
+    """Opens a private file. A write that finds no room then says which file it was, as a failed open does."""
+    try:
+        with open(path, mode, opener=private_opener) as file:
+            yield file
+    except OSError as error:
+        if error.errno in _OUT_OF_ROOM and error.filename is None:
+            error.filename = str(path)
+        raise
+
+
 def write_private(path: Path, data: bytes | Iterable[bytes | bytearray]) -> None:
     """Write a file that appears whole or not at all."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
-        with open(partial, "wb", opener=private_opener) as file:
+        with writing(partial, "wb") as file:
             file.writelines([data] if isinstance(data, bytes) else data)
         partial.replace(path)
-    except OSError as error:
-        if error.errno in _OUT_OF_ROOM and error.filename is None:  # a failed write does not say which file it was
-            error.filename = str(path)
-        raise
     finally:
         partial.unlink(missing_ok=True)
 

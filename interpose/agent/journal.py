@@ -20,6 +20,7 @@ _FRAMES_PRINTED = 3
 _FINDINGS_KEPT = 10_000
 _MOST_WARNINGS = 200
 _SECONDS_BETWEEN_COUNTS = 1.0
+_KINDS_OF_FILES = {"dumps": "dumps", "code": "code objects"}
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
@@ -47,7 +48,7 @@ class Journal:
 
     def storage_failed(self, error: OSError, lost: str | None = None) -> None:
         """`lost` says of what the run now lacks one more. The shim shares the flag, so a full disk gets one message."""
-        if lost:
+        if lost := lost or self._kind_of_file(str(error.filename)):
             self._lost[lost] += 1
             with suppress(OSError):
                 self._folder.overwrite("lost", counts=dict(self._lost))
@@ -60,6 +61,11 @@ class Journal:
             )
             with suppress(OSError):
                 self._folder.overwrite("storage_failed", errno=error.errno)
+
+    def _kind_of_file(self, path: str) -> str | None:
+        if not path.startswith(inside := f"{self._folder.path}/"):
+            return None
+        return _KINDS_OF_FILES.get(path.removeprefix(inside).partition("/")[0], "saved files")
 
     def warn(self, message: str, kind: object = None, details: str = "", *, stops_launches: bool = False) -> None:
         """Once for each `kind`, by default the message. `stops_launches` marks a cause of a run without launches."""
@@ -77,7 +83,7 @@ class Journal:
         import traceback
 
         if isinstance(error, OSError) and str(error.filename).startswith(str(self._folder.path)):
-            self.storage_failed(error, "saved files")
+            self.storage_failed(error)
             return
         self.count(f"failures of {who}")
         frames = traceback.extract_tb(error.__traceback__)

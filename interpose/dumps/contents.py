@@ -12,7 +12,7 @@ from pathlib import Path
 
 import xxhash
 
-from interpose.files import private_opener
+from interpose.files import writing
 from interpose.model.manifest import Read
 from interpose.model.memory import PIECE_SIZE
 
@@ -150,7 +150,7 @@ def _write(read: Read, size: int, path: Path) -> list[str]:
         hasher.update(chunk)
         beginnings.append(hasher.hexdigest())
         # Opened for each chunk: while we wait for the device, the application may close or inherit descriptors.
-        with open(path, "ab", opener=private_opener) as file:
+        with writing(path, "ab") as file:
             if offset == 0 and size > PIECE_SIZE:
                 _claim_space(file.fileno(), size)
             file.write(chunk)

@@ -57,10 +57,14 @@ class _Arguments(NamedTuple):
     values: _Values
 
 
+_Parts = tuple[str, _Arguments, str]  # the heading after the index, the arguments, and the notes
+
+
 class Lines:
     def __init__(self, process_count: int) -> None:
         self._room_for_each = _VALUE_BYTES_KEPT // process_count
-        self._forms: dict[object, tuple[str, _Arguments, str] | None] = {}
+        self._seen_once: set[object] = set()
+        self._forms: dict[object, _Parts | None] = {}
         self._arguments: dict[object, _Arguments] = {}
         self._values: dict[ProcessFiles, _Values] = {}
 
@@ -71,7 +75,7 @@ class Lines:
         try:
             parts = self._forms[form]
         except KeyError:
-            parts = self._forms[form] = self._parts(launch)
+            parts = self._learn(form, launch)
         if parts is None:
             return launch.line()
         heading, (cut, texts, values), notes = parts
@@ -79,11 +83,19 @@ class Lines:
             values.start_afresh(time)
         return f"#{index} {heading}{''.join(map(getitem, texts, cut(launch.data)))}{notes}"
 
-    def _parts(self, launch: StoredLaunch) -> tuple[str, _Arguments, str] | None:
+    def _learn(self, form: object, launch: StoredLaunch) -> _Parts | None:
+        """Only from a form's second launch, since that costs more than one line. In a very large job few come back."""
+        if form not in self._seen_once:
+            if len(self._seen_once) >= _FORMS_KEPT:
+                for table in self._seen_once, self._forms, self._arguments, self._values:
+                    table.clear()
+            self._seen_once.add(form)
+            return None
+        parts = self._forms[form] = self._parts(launch)
+        return parts
+
+    def _parts(self, launch: StoredLaunch) -> _Parts | None:
         """None for the rare launches whose line depends on more than their form and their values."""
-        if len(self._forms) >= _FORMS_KEPT:
-            for table in self._forms, self._arguments, self._values:
-                table.clear()
         logged = launch.record
         if launch.is_graph or logged.flags & _NOT_IN_RECORD or logged.argument_size >= record.ARGUMENT_LIMIT:
             return None

@@ -26,11 +26,11 @@ def test_a_run_on_a_disk_that_filled_up_says_what_it_lacks(tmp_path):
     result = on_small_disk(tmp_path, "size=8m", script)
     assert "Traceback" not in result.stderr and result.stderr.count("cannot write in") == 1
     report = json.loads(product.command("show", tmp_path / "out", "--json").stdout)
-    assert {what: report["lost"][what] for what in ("findings", "saved files")} == dict.fromkeys(
-        ("findings", "saved files"), 2
+    assert {what: report["lost"][what] for what in ("dumps", "findings", "saved files")} == dict.fromkeys(
+        ("dumps", "findings", "saved files"), 2
     )
     assert (len(report["dumps"]), report["processes"][0]["state"], report["crashes"]) == (1, "exited", [])
-    assert "findings that could not be written whole: 2" in product.command("show", tmp_path / "out").stdout
+    assert "dumps that could not be written whole: 2" in product.command("show", tmp_path / "out").stdout
     for command in ["show"], ["trace"], ["diff", tmp_path / "out"]:
         shown = product.command(*command, tmp_path / "out")
         assert "is incomplete: it could not be written (No space left on device)" in shown.stdout + shown.stderr
