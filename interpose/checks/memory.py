@@ -24,6 +24,7 @@ class MemoryCheck:
         self._given = _read_given(options)
         self._check = Check("memory", options, self._examine, sees_captures=True)
         self._builds: dict[object, Build | str] = {}  # for each kernel its build, or why it has none
+        self._named: dict[str, set[str]] = {}  # for each such reason, the kernels that a warning has named
         self.allocations = Allocations()
 
     def _examine(self, launch: Launch) -> Iterator[None]:
@@ -68,10 +69,15 @@ class MemoryCheck:
             return f"it is not in {self._given[0].path}, and {error}" if self._given else str(error)
 
     def _leave_unchecked(self, launch: Launch, reason: str) -> None:
-        if not launch.captured:
-            launch.count(f"launches of {launch.kernel.label} that memory left unchecked")
+        """A framework has hundreds of kernels with no IR. Only the first are printed, and the run has all."""
+        label, named = launch.kernel.label, self._named.setdefault(reason, set())
+        if label not in named and len(named) < _MOST_NAMED:
+            named.add(label)
+            launch.warn(f"memory: {label} is not checked: {reason}")
         if self._check.is_news(launch, "unchecked"):
-            launch.warn(f"memory: {launch.kernel.label} is not checked: {reason}")
+            launch.annotate("unchecked by memory", reason)
+        if not launch.captured:
+            launch.count(f"launches of {label if label in named else 'other kernels'} that memory left unchecked")
 
     def _name_unchecked_instructions(self, launch: Launch, instructions: Sequence[str]) -> None:
         if instructions and self._check.is_news(launch, "instructions"):

@@ -100,9 +100,13 @@ def table_of(launch: interpose.Launch, build: Build, uses: Sequence[Use], alloca
 
 def _object(use: Use, extents: Sequence[Extent]) -> Object:
     buffer = use.buffer
-    if buffer.exact:
+    if buffer.exact and buffer.size_source != "block":
         return Object(use.name, buffer.address, buffer.size)
     start, size = extent_around(extents, buffer.address) or (buffer.allocation.address, buffer.allocation.size)
+    if buffer.exact:  # a view may reach back to the start of its block, which a graph's kernel may have lost by now
+        block, end = buffer.memory.find_block(buffer.address), buffer.address + buffer.size
+        start = block.address if block and block.end == end else start
+        size = end - start
     return Object(use.name, start, size, buffer.address - start, "allocation")
 
 

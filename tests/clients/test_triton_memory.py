@@ -103,6 +103,13 @@ def test_without_run_it_uses_the_kept_builds_or_says_what_to_do(wrong, tmp_path)
     assert "launches of gather that memory left unchecked: 1" in product.command("show", result.folder).stdout
 
 
+def test_a_write_into_the_pool_is_reported_and_carried_out(tmp_path):
+    result = checked(tmp_path, hip_clients.PROGRAMS / "torch_overrun.py", tmp_path / "cache")
+    [message] = messages(result)
+    assert re.fullmatch(rf"{at('no mask')} wrote 4 bytes at out_ptr\+400, past its 400 bytes; .* accesses", message)
+    assert result.stdout == "400.0\n"
+
+
 def test_instrumented_kernels_compile_for_three_gpus_and_fuse_the_same_arithmetic():
     builds = [json.loads(line) for line in plain(hip_clients.PROGRAMS / "triton_targets.py").splitlines()]
     assert [each["target"] for each in builds] == ["gfx90a"] * 3 + ["gfx942"] * 3 + ["gfx1100"] * 3
