@@ -29,7 +29,7 @@ class MemoryCheck:
 
     def _examine(self, launch: Launch) -> Iterator[None]:
         kernel = launch.kernel
-        key = (kernel.code_hash, kernel.symbol, launch.target, launch.graph is None)
+        key = (kernel.code_hash, kernel.symbol, launch.target)
         if key not in self._builds:
             self._builds[key] = self._find_build(launch)
         build = self._builds[key]
@@ -38,8 +38,9 @@ class MemoryCheck:
             return
         uses = [use for use in Check.uses(launch) if use.buffer.size_source != "scratch"]
         table = table_of(launch, build, uses, self.allocations)
+        size = launch.notes.setdefault(self, table.size(spare_rows=_SPARE_ROWS if launch.captured else 0))
         try:
-            log = _captured_log(launch) if launch.graph else _swap(launch, build, uses, table)
+            log = _swap(launch, build, uses, size)
         except interpose.Refused as error:
             self._leave_unchecked(launch, str(error))
             return
@@ -54,8 +55,6 @@ class MemoryCheck:
 
     def _find_build(self, launch: Launch) -> Build | str:
         kernel = launch.kernel
-        if launch.graph:
-            return (kernel.image and Build.read(kernel.image.data)) or "it was not instrumented when it was captured"
         for binary in self._given:
             image = binary.select(launch.target or "")
             if image is None:
@@ -116,7 +115,8 @@ def _read_given(options: interpose.Options) -> list[interpose.Binary]:
     return binaries
 
 
-def _swap(launch: Launch, build: Build, uses: Sequence[Use], table: Table) -> interpose.Buffer:
+def _swap(launch: Launch, build: Build, uses: Sequence[Use], size: int) -> interpose.Buffer:
+    """Returns the log."""
     if "Cooperative" in launch.call:
         raise interpose.Refused(
             "the checks take registers, and a cooperative launch fails if its blocks do not all fit"
@@ -124,20 +124,12 @@ def _swap(launch: Launch, build: Build, uses: Sequence[Use], table: Table) -> in
     for name, variable in launch.variables.items():
         if any(0 <= use.buffer.address - variable.address < variable.size for use in uses):
             raise interpose.Refused(f"an argument points to the variable {name}, and the new build has its own copy")
-    log = launch.allocate(table.size(spare_rows=_SPARE_ROWS if launch.captured else 0))
     shared_memory = launch.shared_memory
     launch.swap(build.code)
     launch.shared_memory = shared_memory  # the checks need none
-    code = launch.kernel.code
+    code, log = launch.kernel.code, launch.allocate(size)
     launch.append_pointer(log, code.parameters[-1].offset if code and code.parameters else None)
     return log
-
-
-def _captured_log(launch: Launch) -> interpose.Buffer:
-    for buffer in launch.scratch:
-        if buffer.address == launch.args[-1].value:
-            return buffer
-    raise interpose.Refused("its log was not made by this check")
 
 
 def _runs(launch: Launch, build: Build) -> bool:

@@ -80,7 +80,7 @@ def test_a_dump_has_names_dtypes_the_source_line_and_all_to_build_the_kernel_aga
     folder = wrong.dumps[2]
     dump = interpose.open(folder)
     assert (dump.array("index_ptr").dtype, dump.array("index_ptr")[17]) == ("int32", 103)
-    assert re.fullmatch(rf"{FAULTS}:\d+", product.manifest(folder)["source_line"])
+    assert re.fullmatch(r"/.*/triton_faults\.py:\d+", product.manifest(folder)["source_line"])
     assert json.loads((folder / "code.json").read_text())["num_warps"] == 1
     for name in "code.llir", "code.json":
         shutil.copy(folder / name, tmp_path)
@@ -122,4 +122,5 @@ def test_instrumented_kernels_compile_for_three_gpus_and_fuse_the_same_arithmeti
 def test_the_manual_prints_what_its_page_shows(tmp_path):
     shutil.copy(hip_clients.PROGRAMS / "tiny_tensors.py", tmp_path)
     path = f"{shell.compiler_folder()}:{environment()['PATH']}:{Path(sys.executable).parent}"
-    assert pages.run(REPOSITORY / "docs/memory-check.md", tmp_path, environment() | {"PATH": path}) == 4
+    variables = environment() | {"PATH": path, "TRITON_CACHE_DIR": str(tmp_path / "cache")}  # it keeps the path
+    assert pages.run(REPOSITORY / "docs/memory-check.md", tmp_path, variables) == 4

@@ -105,6 +105,8 @@ def test_a_graph_is_checked_against_the_memory_that_is_there_when_it_runs(built,
     assert kernel == "in_a_table"
     assert re.fullmatch(r"in graph launch #2, \S+ read 4 bytes at alloc5\+252, past its 252 bytes; .*", text)
     assert run(tmp_path, built(15), "right", "graph").stdout == plain("right", "graph")
+    # The capture is not selected now, so the kernel is swapped for one run of the graph.
+    assert findings(run(tmp_path, built(15), "wrong", "graph", more="skip = 1")) == [(kernel, "", text)]
 
 
 def test_a_declared_size_is_used_and_changes_no_result(built, tmp_path):
