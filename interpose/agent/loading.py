@@ -48,6 +48,12 @@ class Hook(NamedTuple):
         return self.own.accepts_kernel(names, code_hash) and self.given.accepts_kernel(names, code_hash)
 
 
+def can_use_frameworks(config: Config, hooks: Sequence[Hook]) -> bool:
+    return not config.no_frameworks and any(
+        hook.event in ("on_launch", "on_graph_launch", "on_block") for hook in hooks
+    )
+
+
 def load_hooks(config: Config) -> list[Hook]:
     """Raises InputError, with the file and line where there is one."""
     hooks = []

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from interpose.agent.journal import Journal
-from interpose.agent.loading import Hook
+from interpose.agent.loading import Hook, can_use_frameworks
 from interpose.agent.patience import Patience
 from interpose.agent.scratch import Scratch
 from interpose.caching import cached_property
@@ -62,8 +62,7 @@ class Process:
         self.frameworks = Frameworks(self.journal.warn)
 
     def start_frameworks(self) -> None:
-        """Only where a hook can use what they know."""
-        if not self.config.no_frameworks and (self.hooks["on_launch"] or self.hooks["on_graph_launch"]):
+        if can_use_frameworks(self.config, [hook for hooks in self.hooks.values() for hook in hooks]):
             self.frameworks.start(self.shim)
 
     def make_folder(self) -> None:

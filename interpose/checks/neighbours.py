@@ -82,7 +82,7 @@ class Neighbours:
             if len(self._running) > 1:
                 self._running.update(dict.fromkeys(list(self._running), True))
             extents = [] if launch.spans_graph else [_Extent.of(launch, use) for use in uses]
-            writers = {extent.end: extent for extent in extents if extent.may_be_written}
+            writers = {extent.end: extent for extent in reversed(extents) if extent.may_be_written}
             margins = [margin for extent in writers.values() if (margin := _watch(launch, extent, extents))]
             yield
             for margin in margins if launch.status == 0 else ():
@@ -124,6 +124,11 @@ def _watch(launch: Launch, extent: _Extent, extents: list[_Extent]) -> _Margin |
     for other in extents:
         if other.may_be_written and other.end > extent.end:
             end = min(end, other.start)
+            if other.start < extent.end and not (other.block or other.use.buffer.exact):
+                launch.count(
+                    "tensors that bounds left unchecked, since an argument of unknown size may lie around them"
+                )
+                return None
     if start >= end:
         return None
     with suppress(interpose.InputError):  # another thread has freed it

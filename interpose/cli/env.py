@@ -22,9 +22,10 @@ def run(arguments: argparse.Namespace) -> int:
         lines = [str(shim_path())]
     else:
         config = from_run_options(arguments)
-        preflight.check(config)
+        frameworks = preflight.check(config)
         if config.error_exitcode is not None:
             say("--error-exitcode takes effect only under `interpose run`")
-        lines = [f"export {name}={shlex.quote(value)}" for name, value in variables(config, None, os.environ).items()]
+        settings = variables(config, None, os.environ, frameworks)
+        lines = [f"export {name}={shlex.quote(value)}" for name, value in settings.items()]
     sys.stdout.buffer.write(os.fsencode("".join(f"{line}\n" for line in lines)))
     return 0

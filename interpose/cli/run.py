@@ -29,12 +29,12 @@ def run(arguments: argparse.Namespace) -> int:
     if not command:
         raise InputError("name the program to run, as in: interpose run -- ./app")
     config = from_run_options(arguments)
-    preflight.check(config)
+    frameworks = preflight.check(config)
     # The first process that calls a runtime makes the folder, so a run that sees nothing leaves nothing.
     folder = config.output or job.default_folder(Path.cwd())
     invocation = os.urandom(8).hex()
     environment = application.given_environment()
-    environment.update(variables(replace(config, output=folder), invocation, environment))
+    environment.update(variables(replace(config, output=folder), invocation, environment, frameworks))
     try:
         with _compiler(config, invocation):
             status = application.supervise(command, environment)

@@ -78,7 +78,8 @@ class PyTorch(Framework):
 
     def _miss_library(self) -> None:
         if not self._has_looked_for_torch and self.shim.function("aoti_torch_empty_strided"):
-            raise Error(f"{abi.LIBRARY} is not in LD_PRELOAD, where `interpose run` and `interpose env` put it")
+            library = os.path.join(os.path.dirname(os.path.dirname(__file__)), abi.LIBRARY)
+            raise Error(f"{library} is not in LD_PRELOAD; add it after the shim, or use `interpose run`")
         self._has_looked_for_torch = True
 
 

@@ -22,8 +22,10 @@ _STATIC_TLS = "glibc.rtld.nns=8"
 _ANY_LINK_ORDER = "verify_asan_link_order=0"
 
 
-def variables(config: Config, invocation: str | None, environment: Mapping[str, str]) -> dict[str, str]:
-    """What to set, on top of `environment`."""
+def variables(
+    config: Config, invocation: str | None, environment: Mapping[str, str], frameworks: bool = False
+) -> dict[str, str]:
+    """What to set, on top of `environment`. `frameworks` says whether a hook can use what they know."""
     imports = [path for path in sys.path[1:] if os.path.isabs(path)]
     settings = json.dumps({"config": json.loads(config.to_json()), "invocation": invocation, "imports": imports})
     if len(settings) > _LONGEST_VARIABLE:
@@ -32,8 +34,7 @@ def variables(config: Config, invocation: str | None, environment: Mapping[str, 
             f"use LD_PRELOAD and {CONFIG_VARIABLE} instead"
         )
     shim = shim_path()
-    asks_frameworks = (config.hooks or config.poison) and not config.no_frameworks
-    ours = [shim, beside_shim(PYTORCH_LIBRARY)] if asks_frameworks else [shim]
+    ours = [shim, beside_shim(PYTORCH_LIBRARY)] if frameworks else [shim]
     preloaded = environment.get("LD_PRELOAD", "").replace(":", " ").split()
     others = [word for word in preloaded if not word.endswith((shim.name, PYTORCH_LIBRARY))]
 

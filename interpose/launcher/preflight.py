@@ -11,8 +11,12 @@ from interpose.model.frames import shortest
 from interpose.runs import job
 from interpose.text import counted, say
 
+# What the child that tries the hooks answers. Any other text is a problem.
+_LOADED, _USES_FRAMEWORKS = "", "frameworks"
 
-def check(config: Config) -> None:
+
+def check(config: Config) -> bool:
+    """Returns whether any hook can use what frameworks know."""
     from interpose.launcher.installation import libpython, shim_path
 
     verify(config)
@@ -20,10 +24,12 @@ def check(config: Config) -> None:
         raise InputError(f"the output {config.output} is a file: name a folder")
     shim_path()
     libpython()
-    if config.hooks and (problem := _try_hooks(config)):
-        raise InputError(problem)
+    answer = _try_hooks(config) if config.hooks or config.poison else _LOADED
+    if answer not in (_LOADED, _USES_FRAMEWORKS):
+        raise InputError(answer)
     if config.output is not None and config.output.is_dir():
         _mention_earlier_job(config.output)
+    return answer == _USES_FRAMEWORKS
 
 
 def _mention_earlier_job(folder: Path) -> None:
@@ -60,15 +66,15 @@ def _try_hooks(config: Config) -> str:
 
 
 def _load_silently(config: Config) -> str:
-    from interpose.agent.loading import load_hooks
+    from interpose.agent.loading import can_use_frameworks, load_hooks
 
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nothing, descriptor)
     try:
-        load_hooks(config)
+        hooks = load_hooks(config)
     except Error as error:
         return str(error)
     except BaseException as error:
         return f"the hooks could not be loaded: {error!r}"
-    return ""
+    return _USES_FRAMEWORKS if can_use_frameworks(config, hooks) else _LOADED

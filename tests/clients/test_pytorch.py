@@ -117,6 +117,8 @@ def test_correct_programs_are_undisturbed_and_get_no_finding(tmp_path, script, o
 
 def test_the_pool_behaves_as_pytorchs_own_and_no_frameworks_asks_nothing(tmp_path):
     hook = """
+    interpose.on_launch(print)
+
     @interpose.on_allocate
     def note(call):
         call.count(f"loaded: {'libinterpose_pytorch' in open('/proc/self/maps').read()}")
