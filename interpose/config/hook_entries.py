@@ -12,7 +12,7 @@ from interpose.config.values import optional, parse_path, parse_table, parse_tex
 from interpose.errors import InputError
 from interpose.model.selectors import PARSERS, Selectors
 
-CHECKS = ("nan", "bounds", "pointers", "memory", "races")
+CHECKS = ("nan", "bounds", "pointers", "memory", "races", "launch")
 BUILT_IN_HOOKS = ("dump", "print", "meminfo", "swap", "digest", *CHECKS)
 _MISPLACED = {
     **BELONG_AT_THE_TOP,
