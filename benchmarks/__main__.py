@@ -42,7 +42,10 @@ ROWS = {
     "child": start_speed.child,
     "show": report_speed.show,
     "trace": report_speed.trace,
+    "trace-text": report_speed.trace_text,
+    "ranks": report_speed.ranks,
     "inspect": inspect_speed.inspect,
+    "many-dumps": dump_speed.many_dumps,
     "dump": dump_speed.dump,  # last, since it keeps the disk busy for a while
 }
 

@@ -6,7 +6,6 @@ import ctypes
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -311,11 +310,9 @@ class LaunchReader(LiveStreamEvent, Launch):
         return self._process.frameworks.instrumented_code(self.kernel, self._process.invocation)
 
     def save(self, folder: str, chunks: Iterable[bytes | bytearray]) -> Path:
-        place, name = self.folder / file_name(folder), launch_file_name(self.index, self.kernel)
-        make_private_folder(place)
-        # A graph's kernels keep their indexes each time it is launched.
-        paths = (place / (f"{name}.{turn}.bin" if turn > 1 else f"{name}.bin") for turn in count(1))
-        path = next(path for path in paths if not path.exists())
+        make_private_folder(self.folder / file_name(folder))
+        names = self._process.folder.numbered(f"{file_name(folder)}/{launch_file_name(self.index, self.kernel)}")
+        path = next(path for path in (self.folder / f"{name}.bin" for name in names) if not path.exists())
         write_private(path, chunks)
         return path
 
