@@ -71,7 +71,7 @@ class LiveGraphLaunch(GraphEvent):
 
     def _open(self) -> Opening | None:
         try:
-            return self._tables.graphs.opener(self.runtime).open(self._upcall, list(self._wanted))
+            return self._tables.graphs.opener(self.runtime).open(self._upcall, list(self._wanted), self.wait)
         except Unavailable as error:
             self.warn(f"hooks see the memory before and after a whole graph, and not at its kernels: {error}")
             return None
@@ -109,8 +109,7 @@ class LiveGraphLaunch(GraphEvent):
         kernel = RunningKernel(self, member, opening)
         logged = GraphReference.from_address(self._upcall.record + record.LAUNCH.size)
         kernel.run_selected(ordinal)
-        was_answering = not kernel.has_failed
-        logged.running = kernel.index + 1 if was_answering else 0
+        logged.running = 0 if kernel.has_failed else kernel.index + 1
         try:
             kernel.run(opening, position)
         finally:

@@ -145,11 +145,13 @@ def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -
 
 
 def _compare_dumps(a: Path, b: Path, entries: Sequence[KernelEntry]) -> _Buffers | None:
-    """None if a dump is damaged, which `diff` of the two dumps explains."""
+    """None if a dump is damaged, which `diff` of the two dumps explains, or shows what a whole graph did."""
     from interpose.compare import dump_diff
 
     try:
         one, other = Dump(a), Dump(b)
+        if one.manifest.get("spans_graph") or other.manifest.get("spans_graph"):
+            return None
         report = dump_diff.compare(one, other, entries)
     except InputError:
         return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from interpose.model.graph_node import GraphNode
 from interpose.runtimes.shim import Call, Entry, Upcall
@@ -60,5 +60,5 @@ class GraphOpener(ABC):
         return None
 
     @abstractmethod
-    def open(self, upcall: Upcall, positions: Sequence[int]) -> Opening:
-        """Raises Unavailable, with the reason, if this graph can only run as a whole."""
+    def open(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> Opening:
+        """`wait` waits for the stream. Raises Unavailable, with the reason, if this graph can only run as a whole."""

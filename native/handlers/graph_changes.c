@@ -259,11 +259,20 @@ static void change_locked(const struct call *call, int32_t status) {
     }
 }
 
+// Of a handle that the runtime has just given out. A call that we did not see may have destroyed it.
+static void forget_earlier_owner(const void *handle) {
+    lock_tables();
+    remove_graph(handle);
+    unlock_tables();
+}
+
 void follow_graph_change(const struct call *call, int32_t status) {
     switch (call->entry->form & VARIETY) {
     case GRAPH_CLONE:
+        forget_earlier_owner(*call->out);
         return follow_clone(call->source_graph, *call->out);
     case GRAPH_INSTANTIATE:
+        forget_earlier_owner(*call->out);
         return take_kernels(*call->out, NULL, call->source_graph);
     case GRAPH_UPDATE:
         return take_kernels(call->graph, NULL, call->source_graph);

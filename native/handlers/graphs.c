@@ -196,7 +196,7 @@ static struct graph_step *count_kernels(struct thread *thread, bool runs, struct
     struct graph_step *steps = watched_graph_kernels ? calloc(upcall->kernel_count + 1, sizeof *steps) : NULL;
     for (uint32_t i = 0; i < upcall->kernel_count; i++) {
         const struct node *node = node_at(&graph->nodes, i);
-        if (node->disabled || !node->kernel)
+        if (!runs_kernel(node))
             continue;
         if (runs)
             log_count(&thread->lane, node->kernel->record.kernel);

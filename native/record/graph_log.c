@@ -75,7 +75,7 @@ void list_graph(struct graph *graph) {
     size_t total = node_count(&graph->nodes);
     uint32_t count = 0;
     for (size_t i = 0; i < total; i++)
-        count += !node_at(&graph->nodes, i)->disabled;
+        count += runs_kernel(node_at(&graph->nodes, i));
     if (count != listing->reference.count && !resize(listing, count))
         return;
 
@@ -84,11 +84,11 @@ void list_graph(struct graph *graph) {
         listing->reference.start = listing->reference.end = header->written;
     for (uint32_t i = 0, position = 0; i < total; i++) {
         const struct node *node = node_at(&graph->nodes, i);
-        if (!node->disabled && (whole || listing->kernels[position] != node->kernel)) {
+        if (runs_kernel(node) && (whole || listing->kernels[position] != node->kernel)) {
             replace_kernel(&listing->kernels[position], node->kernel);
             write_kernel(listing, position);
         }
-        position += !node->disabled;
+        position += runs_kernel(node);
     }
     if (whole)
         listing->size = listing->reference.end - listing->reference.start;

@@ -52,6 +52,10 @@ static inline struct node *node_at(const struct bytes *nodes, size_t position) {
     return (struct node *)nodes->data + position;
 }
 
+static inline bool runs_kernel(const struct node *node) {
+    return node->kernel && !node->disabled;
+}
+
 // These three give null when out of memory. The first two need no lock.
 struct graph_kernel *new_graph_kernel(const struct launch_record *record, struct plan *watcher);
 struct node *append_node(struct bytes *nodes, struct node node);

@@ -6,7 +6,7 @@ so large that no pause waits. CANN builds a graph's own waits between streams fr
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from interpose.errors import Unavailable
@@ -56,18 +56,15 @@ class _Model:
 
 
 class _Paused(Opening):
-    def __init__(self, adapter: CannAdapter, model: _Model, upcall: Upcall, positions: Sequence[int]) -> None:
+    def __init__(self, adapter: CannAdapter, model: _Model, upcall: Upcall, stops: Sequence[int]) -> None:
         self._adapter, self._model, self._device = adapter, model, adapter.device(upcall.device)
         self._call = call = upcall.call.contents
         name = adapter.shim.entry_of(call).name
-        self.stops = sorted((each for each in positions if each in model.pauses), key=model.pauses.__getitem__)
-        if not self.stops:
-            raise Unavailable(model.problem)
+        self.stops = stops
         # A call that returns only when the graph has finished is made in two steps.
         self._timeout = call.unread[0] if name in _BLOCKING else None
         self._stream = call.stream if call.stream or name not in _BLOCKING else self._device.graph_stream
         self._next_pause = 0
-        self._device.wait(call.stream, adapter.timeout)  # the graph's last launch must not meet our pauses
         self._device.write(model.word(1), bytes(_WORD * (_WORDS_IN_PAGE - 1)))
         for page in model.pages[1:]:
             self._device.write(page, bytes(_WORD * _WORDS_IN_PAGE))
@@ -156,7 +153,11 @@ class CannGraphOpener(GraphOpener):
         if before is not None and model.add_pause(self._adapter, upcall) == before + 1:
             model.pauses[position] = before
 
-    def open(self, upcall: Upcall, positions: Sequence[int]) -> Opening:
+    def open(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> Opening:
         if (model := self._models.get(upcall.call.contents.launched_graph)) is None:
             raise Unavailable("it was built on bound streams, and not by a capture")
-        return _Paused(self._adapter, model, upcall, positions)
+        stops = sorted((each for each in positions if each in model.pauses), key=model.pauses.__getitem__)
+        if not stops:
+            raise Unavailable(model.problem)
+        wait()  # the graph's last launch must not meet our pauses
+        return _Paused(self._adapter, model, upcall, stops)

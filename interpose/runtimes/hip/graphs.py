@@ -6,7 +6,7 @@ The runtime still runs every node, so we need not know what a node does. The app
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from interpose.errors import Unavailable
@@ -131,7 +131,7 @@ class HipGraphOpener(GraphOpener):
         except Unavailable:
             return None
 
-    def open(self, upcall: Upcall, positions: Sequence[int]) -> Opening:
+    def open(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> Opening:
         copy = self._copy_of(upcall)
         kernels = [number for number, leaf in enumerate(copy.leaves) if leaf.kind == "kernel"]
         return _Pieces(self._adapter, copy, upcall, {position: kernels[position] for position in positions})

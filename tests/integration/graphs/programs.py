@@ -104,6 +104,20 @@ def mixed():
     show(x)
 
 
+def held_up():
+    """The graph can end only after its launch call has returned."""
+    x, flag = device.upload([0] * N), device.upload([0], kind="q")
+    runtime = ctypes.CDLL("libruntime.so")
+    with device.capture():
+        launch("add_one", x)
+        assert runtime.rtsValueWait(*map(ctypes.c_uint64, (flag, 1, 0, stream))) == 0
+        launch("spoil", x)
+        launch("mend", x)
+    device.launch_graph()
+    device.upload([1], flag, kind="q")
+    show(x)
+
+
 def shared_group():
     x = device.upload([0] * N)
     with device.capture():

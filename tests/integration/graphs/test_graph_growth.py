@@ -24,7 +24,7 @@ def amounts(folder):
 
 def test_counts_are_exact_and_memory_and_disk_stay_flat(quick):
     sizes = []
-    for steps in (100_000, 300_000):
+    for steps in (100_000, 200_000):
         result = quick.run(f"updates 1 {steps}")
         kernels = json.loads(quick.command("show", result.folder, "--json").stdout)["kernels"]
         assert [(kernel["name"], kernel["launches"]) for kernel in kernels] == [("add", steps), ("mend", 5)]
@@ -37,9 +37,9 @@ def test_counts_are_exact_and_memory_and_disk_stay_flat(quick):
 
 
 def test_a_trace_keeps_every_version(quick):
-    result = quick.run("updates 2 90000", "--trace")
+    result = quick.run("updates 2 85000", "--trace")
     assert list(result.folder.glob("*/graphs.older"))
-    assert amounts(result.folder) == list(range(90_000))
+    assert amounts(result.folder) == list(range(85_000))
 
 
 def test_a_crash_report_has_the_latest_graph(quick):

@@ -74,8 +74,8 @@ def test_the_second_execution_is_dumped_and_replays(device):
     assert (replayed.returncode, replayed.stdout.splitlines()[-1]) == (0, "equal: 1 buffer, compared bit for bit")
 
 
-def test_each_kernel_is_dumped_once(device):
-    dumps = device.run("chain", "--dump", "*").dumps
+def test_each_kernel_is_dumped_once(new_hip):
+    dumps = new_hip.run("chain", "--dump", "*").dumps
     assert [
         [product.manifest(d)["demangled"].partition("(")[0], first_element(d, "before"), first_element(d, "after")]
         for d in dumps
@@ -113,6 +113,12 @@ def test_with_sync_a_crash_names_its_kernel(device):
     assert "to catch the inputs" not in caught.stderr
 
 
+def test_a_graph_that_waits_for_the_host_goes_on_without_hooks(npu):
+    result = npu.run("held_up", hook=AROUND, config="wait_timeout = 0.3\n")
+    assert (result.stdout, result.notes["x"]) == ("2\n", [["add_one", 0, 1]])
+    assert "since their graph failed or stalled before them: 1" in result.stderr
+
+
 def test_a_graph_that_points_into_reused_memory_is_found(device):
     (finding,) = device.run("stale", "--check", "pointers").events("finding")
     pattern = r"in graph launch #2, \S+ points into alloc1 .*, which was freed at (.*), after the capture at (.*); "
@@ -133,7 +139,7 @@ def test_a_graph_with_no_watched_kernel_is_launched_as_it_is(device):
     assert shape() == bare
 
 
-def test_a_file_with_a_graph_hook_does_not_see_kernels_twice(device):
+def test_a_file_with_a_graph_hook_does_not_see_kernels_twice(new_hip):
     hook = """
         @interpose.on_launch(count=1)
         def one(launch):
@@ -144,7 +150,7 @@ def test_a_file_with_a_graph_hook_does_not_see_kernels_twice(device):
             yield
             graph.annotate("x", float(graph.launches[0].args[0].array("float32", 1)[0]))
     """
-    result = device.run("chain", "--check", "nan", hook=hook)
+    result = new_hip.run("chain", "--check", "nan", hook=hook)
     assert result.notes == {"captured": [True] * 3, "x": [2, 6, 14]}
 
 
