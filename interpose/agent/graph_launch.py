@@ -109,14 +109,15 @@ class LiveGraphLaunch(GraphEvent):
         kernel = RunningKernel(self, member, opening)
         logged = GraphReference.from_address(self._upcall.record + record.LAUNCH.size)
         kernel.run_selected(ordinal)
-        logged.running = 0 if kernel.has_failed else kernel.index + 1
+        failed_before = kernel.has_failed
+        logged.running = 0 if failed_before else kernel.index + 1
         try:
             kernel.run(opening, position)
         finally:
             kernel.end(opening.status)
         if not kernel.has_failed:
             logged.running = 0
-        return not kernel.has_failed
+        return not (failed_before or kernel.has_failed)
 
     def _before_resuming(self) -> None:
         for kernel in self._spanning:

@@ -41,7 +41,9 @@ def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any
     return {
         "path": str(folder.path),
         "name": launch.kernel.label,
-        "heading": formatting.heading(launch),
+        "heading": formatting.heading(launch) + _graph_note(launch.graph_launch),
+        "graph_launch": launch.graph_launch,
+        "spans_graph": launch.spans_graph,
         **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, "args")},
         "stack": SourceLines().added_to(stored["stack"]),
         "arguments": [
@@ -116,3 +118,7 @@ def _buffer_lines(report: dict[str, Any]) -> list[str]:
     if any(buffer["saved"] and not buffer["dtype"] for buffer in report["buffers"]):
         lines.append("--dtype ARG=TYPE shows the values of a buffer of unknown dtype")
     return lines
+
+
+def _graph_note(graph_launch: int | None) -> str:
+    return "" if graph_launch is None else f" [in graph launch #{graph_launch}]"

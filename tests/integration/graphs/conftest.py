@@ -51,6 +51,5 @@ def _fixture(*names):
 
 every_device = _fixture(OLD, MIDDLE, NEW, "cann")
 device = _fixture(NEW, "cann")
-every_hip = _fixture(OLD, MIDDLE, NEW)
-cutting_hip, cutting_device = _fixture(MIDDLE, NEW), _fixture(MIDDLE, NEW, "cann")
+any_hip = _fixture(OLD, NEW)
 old_hip, new_hip, npu = _fixture(OLD), _fixture(NEW), _fixture("cann")

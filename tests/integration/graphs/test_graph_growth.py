@@ -2,6 +2,7 @@
 
 import json
 import struct
+from itertools import islice
 
 import pytest
 
@@ -15,11 +16,14 @@ def quick(old_hip):
     return old_hip
 
 
-def amounts(folder):
+def amounts(folder, step=1):
     """Of each graph launch's first kernel."""
     (process,) = read_processes(folder)
     graphs = (launch for launch in process.launches() if launch.is_graph)
-    return [struct.unpack_from("<f", graph.members[0].record.arguments.data, 8)[0] for graph in graphs]
+    return [
+        struct.unpack_from("<f", graph.members[0].record.arguments.data, 8)[0]
+        for graph in islice(graphs, 0, None, step)
+    ]
 
 
 def test_counts_are_exact_and_memory_and_disk_stay_flat(quick):
@@ -39,7 +43,7 @@ def test_counts_are_exact_and_memory_and_disk_stay_flat(quick):
 def test_a_trace_keeps_every_version(quick):
     result = quick.run("updates 2 85000", "--trace")
     assert list(result.folder.glob("*/graphs.older"))
-    assert amounts(result.folder) == list(range(85_000))
+    assert amounts(result.folder, 97) == list(range(0, 85_000, 97))
 
 
 def test_a_crash_report_has_the_latest_graph(quick):

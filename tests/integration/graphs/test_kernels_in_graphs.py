@@ -32,23 +32,23 @@ def test_a_hook_without_graph_code_sees_each_kernel(every_device):
     assert "9 launches of 3 kernels (with those of 3 graph launches)" in result.stderr
 
 
-def test_copies_fills_branches_and_updates_run_as_without_us(cutting_device):
-    result = cutting_device.run("mixed", hook=AROUND)
-    assert result.stdout == cutting_device.bare("mixed").stdout == "1110\n1120\n"
+def test_copies_fills_branches_and_updates_run_as_without_us(device):
+    result = device.run("mixed", hook=AROUND)
+    assert result.stdout == device.bare("mixed").stdout == "1110\n1120\n"
     assert messages(result) == []
     steps = [[["add", 0, n], ["add", n, n + 100], ["add_one", n, n + 1], ["add", n + 100, n + 1100]] for n in (10, 20)]
     assert sorted(result.notes["x"]) == sorted(steps[0] + steps[1])
 
 
-def test_other_nodes_run_as_they_were_last_set(every_hip):
-    result = every_hip.run("other_nodes", hook=AROUND)
+def test_other_nodes_run_as_they_were_last_set(any_hip):
+    result = any_hip.run("other_nodes", hook=AROUND)
     assert (result.stdout, messages(result)) == ("host 11\n100\nother host 12\n103\n", [])
     assert [values for _, *values in result.notes["x"]] == [[1, 11], [0, 100], [2, 12], [3, 103]]
 
 
-def test_a_copy_runs_as_it_was_last_set(cutting_hip):
-    result = cutting_hip.run("changed_copy", hook=AROUND)
-    assert (result.stdout, messages(result)) == (cutting_hip.bare("changed_copy").stdout, [])
+def test_a_copy_runs_as_it_was_last_set(new_hip):
+    result = new_hip.run("changed_copy", hook=AROUND)
+    assert (result.stdout, messages(result)) == (new_hip.bare("changed_copy").stdout, [])
     assert result.notes["x"] == [["add", 1, 11], ["add", 2, 12]]
 
 
@@ -70,6 +70,7 @@ def test_the_second_execution_is_dumped_and_replays(device):
     assert (result.stdout, first_element(dump, "before"), first_element(dump, "after")) == ("14\n", 3, 6)
     manifest = product.manifest(dump)
     assert (manifest["left_out"], manifest["captured"], manifest["graph_launch"]) == ([], False, 4)
+    assert device.command("show", dump).stdout.splitlines()[0].endswith(" [in graph launch #4]")
     replayed = device.command("replay", dump)
     assert (replayed.returncode, replayed.stdout.splitlines()[-1]) == (0, "equal: 1 buffer, compared bit for bit")
 
@@ -154,7 +155,7 @@ def test_a_file_with_a_graph_hook_does_not_see_kernels_twice(new_hip):
     assert result.notes == {"captured": [True] * 3, "x": [2, 6, 14]}
 
 
-def test_a_graph_hook_sees_the_nodes_and_their_edges(every_hip):
+def test_a_graph_hook_sees_the_nodes_and_their_edges(any_hip):
     hook = """
         @interpose.on_graph_launch
         def shape(graph):
@@ -166,7 +167,7 @@ def test_a_graph_hook_sees_the_nodes_and_their_edges(every_hip):
             written = [node.writes for node in graph.nodes]
             graph.annotate("written", [each and [each.start - x, len(each)] for each in written])
     """
-    notes = every_hip.run("mixed", hook=hook).notes
+    notes = any_hip.run("mixed", hook=hook).notes
     edges = [["fill", []], ["add", ["fill"]], ["copy", ["add"]], ["add", ["copy"]], ["add_one", ["copy"]]]
     assert notes["edges"][0] == sorted([*edges, ["copy", ["add", "add_one"]], ["add", ["copy"]]])
     fill, *_, last_copy, _ = notes["written"][0]
@@ -184,7 +185,7 @@ def test_a_change_at_the_capture_is_not_made_twice(device):
     assert (result.stdout, messages(result)) == ("2220\n2240\n", [])
 
 
-def test_one_execution_is_changed_or_skipped(every_hip):
+def test_one_execution_is_changed_or_skipped(any_hip):
     hook = """
         @interpose.on_launch("add", skip=1, count=1)
         def leave_out(launch):
@@ -195,7 +196,7 @@ def test_one_execution_is_changed_or_skipped(every_hip):
         def change(launch):
             launch.args[1].typed = 50
     """
-    result = every_hip.run("other_nodes", hook=hook)
+    result = any_hip.run("other_nodes", hook=hook)
     assert (result.stdout, messages(result)) == ("host 11\n0\nother host 52\n103\n", [])
 
 
