@@ -36,10 +36,6 @@ class Agent:
         sys.stdout = sys.stderr = self._lines
         forbid_exit()
         self._hooks = load_hooks(self._config)
-        if any(hook.event == "on_operation" for hook in self._hooks):
-            from interpose.agent.operations import expanded
-
-            self._hooks = [each for hook in self._hooks for each in expanded(hook)]
         self._hooks_are_used = False
         self._run = self._config.output or job.default_folder(start_folder)
         self._code = Code()
@@ -51,7 +47,12 @@ class Agent:
         if self._hooks_are_used:
             self._hooks = with_new_checks(self._hooks, self._config)
         self._hooks_are_used = True
-        process = Process(shim, self._config, self._hooks, self._run, self._invocation)
+        hooks = self._hooks
+        if any(hook.event == "on_operation" for hook in hooks):
+            from interpose.agent.operations import expanded
+
+            hooks = [each for hook in hooks for each in expanded(hook)]
+        process = Process(shim, self._config, hooks, self._run, self._invocation)
         dispatcher = Dispatcher(process, code)
         unused_code = [runtime.unused_code_finder(shim) for runtime in all_runtimes().values()]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import interpose
 from interpose import GraphLaunch, InputError, Launch, Region, Stream
-from interpose.checks.races_accesses import Access, Mode, Work, Works
+from interpose.checks.races_accesses import Access, Mode, Work, Works, regions_of
 from interpose.checks.races_order import Clock, History, Moment, Order, Timeline
 
 # Kernels that wait for one another through memory: those of RCCL, MSCCL, rocSHMEM, vLLM's all-reduce, and HCCL.
@@ -16,6 +16,7 @@ _COLLECTIVES = (
     *("nccl*Kernel*", "rccl*", "msccl*", "*rocshmem*", "*cross_device_reduce*"),
     *("aiv_all_*", "aiv_reduce_scatter*", "aiv_broadcast*", "[Hh]ccl*", "RunAicpu*", "MoeDistribute*"),
 )
+_UNKNOWN_BYTES = "copies and fills whose bytes races could not check"
 _MOST_WARNINGS = 10
 _MOST_ADDRESSES = 1 << 14
 
@@ -88,21 +89,40 @@ class Races:
             elif isinstance(target, int):
                 self._recorded.pop(target, None)
             elif target and target in self._timelines:
-                self._timelines.pop(target).clock = {}
+                self._order.end(self._timelines.pop(target))
 
     def _run(self, event: Any, stream: Stream | None, timeline: Timeline | None, regions: Sequence[Region]) -> None:
         if regions:
             self._run_on_regions(event, stream, timeline, regions)
         elif isinstance(event, Launch):
             self._run_kernel(event, stream, timeline, None)
-        elif isinstance(event, GraphLaunch):
-            for launch in event.launches:
-                self._run_kernel(launch, stream, timeline, event.index)
+        elif isinstance(event, GraphLaunch) and timeline:
+            self._run_graph(event, stream, timeline)
         else:
-            event.count("copies and fills whose bytes races could not check")
+            event.count(_UNKNOWN_BYTES)
         if self._history.lost:
             event.count("unfinished accesses that races had to forget", self._history.lost)
             self._history.lost = 0
+
+    def _run_graph(self, graph: GraphLaunch, stream: Stream | None, timeline: Timeline) -> None:
+        launches, nodes = graph.launches, graph.nodes
+        if nodes is None:
+            graph.count("graph launches of which races checked only the kernels, and not against each other")
+            for launch in launches:
+                self._run_kernel(launch, stream, timeline, graph.index)
+            return
+        for branch, node in zip(self._order.branch_out(timeline, [node.after for node in nodes]), nodes, strict=True):
+            if node.kernel is not None:
+                self._run_kernel(launches[node.kernel], stream, branch, graph.index)
+            elif node.kind in ("copy", "fill"):
+                if regions := regions_of(node.writes, node.reads, graph.memory):
+                    work = self._works.of_call(graph, f"a {node.kind} node", stream, regions)
+                    self._touch(graph, _Done(*work, graph=graph.index), self._order.run(branch))
+                else:
+                    graph.count(_UNKNOWN_BYTES)
+            elif node.kind != "empty":
+                self._order.wait_for_unknown(branch, cause := f"a graph's {node.kind} node")
+                self._order.signal(branch, cause)
 
     def _run_kernel(self, launch: Launch, stream: Stream | None, timeline: Timeline | None, graph: int | None) -> None:
         arguments = launch.argument_block.data
@@ -117,10 +137,10 @@ class Races:
     ) -> None:
         moment, (_, access, start, size, _) = self._order.run(timeline), regions[0]
         if access != "free":
-            self._touch(event, _Done(*self._works.of_call(event, stream, regions)), moment)
+            self._touch(event, _Done(*self._works.of_call(event, event.call, stream, regions)), moment)
             return
         if self._history.unordered(moment, start, start + size, writes=True):  # else the call stack is not needed
-            self._touch(event, _Done(*self._works.of_call(event, stream, regions)), moment)
+            self._touch(event, _Done(*self._works.of_call(event, event.call, stream, regions)), moment)
         self._history.forget(start, start + size)
         self._works.forget()
         self._shared -= {address for address in self._shared if 0 <= address - start < size}
@@ -213,15 +233,17 @@ def _report(event: Any, done: _Done, conflict: _Conflict, new_block: interpose.B
     first, second = conflict.earlier.work.stream, done.work.stream
     assert first
     record, wait, synchronize = first.calls
-    if second:
-        fix = f"{record}(event, {first.handle:#x}) after the earlier one, and {wait}({second.handle:#x}, event)"
+    if done.graph is not None and done.graph == conflict.earlier.graph:
+        fix = f"add an edge, or capture {record} after the earlier one and {wait}"
+    elif second:
+        fix = f"call {record}(event, {first.handle:#x}) after the earlier one, and {wait}({second.handle:#x}, event)"
     else:
-        fix = f"{synchronize}({first.handle:#x})"
-    lines = [_both(done, conflict), f"nothing orders them: call {fix} before this one"]
+        fix = f"call {synchronize}({first.handle:#x})"
+    lines = [_both(done, conflict), f"nothing orders them: {fix} before this one"]
     if new_block:
         lines.append(f"the pool gave this memory to {new_block.label} in between: the old tensor lacks record_stream")
     if done.graph is not None:
-        lines[0] = f"in graph launch #{done.graph}, {lines[0]}"
+        lines[0] = f"{done.work.name if done.launch is None else f'in graph launch #{done.graph},'} {lines[0]}"
     if not conflict.earlier.has_own_stack:
         lines.append("the earlier one is a repeat on the same memory, and its call stack is that of the first time")
     event.report("\n".join(lines), earlier_stack=conflict.earlier.work.stack)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import interpose
 from interpose import Check, Launch, Region, Stream, Use
@@ -86,9 +86,8 @@ class Works:
         self._known.clear()
         self._stacks.clear()
 
-    def of_call(self, event: Any, stream: Stream | None, regions: Sequence[Region]) -> tuple[Work, bool]:
+    def of_call(self, event: Any, name: str, stream: Stream | None, regions: Sequence[Region]) -> tuple[Work, bool]:
         """Also says whether the call stack is this call's own."""
-        name = event.call
         key = (name, stream, regions)
         if work := self._known.get(key):
             return self._repeated(event, work)
@@ -146,6 +145,16 @@ class Works:
         if len(self._known) > _MOST_REMEMBERED:
             self.forget()
         return work
+
+
+def regions_of(written: range | None, read: range | None, memory: interpose.Memory) -> tuple[Region, ...]:
+    sides: tuple[tuple[str, Literal["read", "write"], range | None], ...]
+    sides = (("its destination", "write", written), ("its source", "read", read))
+    return tuple(
+        Region(name, access, addresses.start, len(addresses), allocation)
+        for name, access, addresses in sides
+        if addresses and (allocation := memory.find(addresses.start))
+    )
 
 
 def _deciding(launch: Launch, uses: Sequence[Use]) -> Callable[[bytes], Hashable]:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 What = TypeVar("What")
 _FIRST_SWEEP = 1 << 10
 MOST_ACCESSES = 1 << 16
+MOST_BRANCHES = 64  # more count as running one after another
 
 
 class Timeline:
     """A stream. Times count the steps of all streams together."""
 
-    __slots__ = ("cause", "clock", "doubts", "finished", "is_doubts", "latest", "maybe_finished")
+    __slots__ = ("branches", "cause", "clock", "doubts", "finished", "is_doubts", "latest", "maybe_finished")
 
     def __init__(self, *, is_doubts: bool = False) -> None:
         self.latest = 0
@@ -25,6 +26,7 @@ class Timeline:
         # Its unknown waits have a timeline of their own, so a clock also says which of those come before it.
         self.doubts: Timeline | None = None
         self.is_doubts = is_doubts
+        self.branches: list[Timeline] = []  # for the parts of its graphs that run side by side
 
 
 Clock = dict[Timeline, int]
@@ -49,6 +51,11 @@ class Order:
             return Moment(self._host, now, {})
         timeline.latest = now
         return Moment(timeline, now, timeline.clock)
+
+    @staticmethod
+    def end(timeline: Timeline) -> None:
+        """Otherwise each stream that has gone could keep the one before it alive."""
+        timeline.clock, timeline.branches = {}, []
 
     @staticmethod
     def record(timeline: Timeline) -> Clock:
@@ -82,6 +89,28 @@ class Order:
         for other, time in self.record(timeline).items():
             if time > other.maybe_finished and not other.is_doubts:
                 other.maybe_finished, other.cause = time, cause
+
+    def branch_out(self, timeline: Timeline, parents: Sequence[Sequence[int]]) -> Iterator[Timeline]:
+        """Runs a graph on a stream: for each node, the timeline on which to run it before asking for the next."""
+        start, ends, branches = self.record(timeline), list[Clock](), list[int]()
+        tips: dict[int, int] = {}  # by branch: its latest node
+        for node, earlier in enumerate(parents):
+            continued = (branches[parent] for parent in earlier if tips[branches[parent]] == parent)
+            number = next(continued, min(len(tips), MOST_BRANCHES - 1))
+            if number > len(timeline.branches):
+                timeline.branches.append(Timeline())
+            branch = timeline.branches[number - 1] if number else timeline
+            if number not in tips:
+                self.wait(branch, start)
+            for parent in earlier:
+                if branches[parent] != number:
+                    self.wait(branch, ends[parent])
+            yield branch
+            tips[number] = node
+            branches.append(number)
+            ends.append(self.record(branch))
+        for branch in timeline.branches[: max(len(tips) - 1, 0)]:
+            self.wait(timeline, self.record(branch))
 
     def doubt(self, earlier: Moment, later: Moment) -> str | None:
         """The call that may order two moments which nothing known does. `later` is the newest.

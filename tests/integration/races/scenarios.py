@@ -147,6 +147,34 @@ def graph_against_stream():
     device.launch_graph()
 
 
+def hip_branches_of_a_graph():
+    for is_ordered in True, False:
+        x, y, z = new(), new(), new()
+        device.stream = one
+        with device.capture():
+            wait_event(two, record(one))
+            on(two, "copy", x, y, N)
+            if is_ordered:
+                wait_event(one, record(two))
+            on(one, "accumulate", y, z, N)
+            wait_event(one, record(two))
+            device.stream = one
+        # race in graph launch (#\d+), .*, and launch .* \(in graph launch \1\) .*\nnothing orders them: add an edge
+        device.launch_graph()
+        call(device.SYNCHRONIZE_DEVICE)
+
+
+def hip_fill_in_a_graph():
+    x, y = new(), new()
+    device.stream = one
+    with device.capture():
+        fill(one, x)
+        on(one, "hold", y)
+    device.launch_graph()  # earlier
+    # race on .* reads a, and a fill node \(in graph launch #\d+\) on .* writes its destination
+    on(two, "copy", x, new(), N)
+
+
 def hip_null_stream():
     x, blocking, other = new(), device.new_stream(blocking=True), device.new_stream(blocking=True)
     for stream in blocking, 0, other, 0, 2, 0, blocking:

@@ -27,11 +27,12 @@ def run(folder, vendor, scenarios, *flags, config=planted.SIGNATURES, **options)
 def marks(functions, kind):
     """(line of the call, line of the earlier one, pattern)"""
     earlier = None
-    for number in (number for function in functions for number in range(function.lineno, function.end_lineno)):
+    for number in (number for function in functions for number in range(function.lineno - 1, function.end_lineno)):
+        earlier = None if LINES[number].startswith("def ") else earlier
         if LINES[number].endswith("# earlier"):
             earlier = number + 1
         elif match := re.match(rf" *# {kind} (.*)", LINES[number]):
-            yield number + 2, earlier, match[1]
+            yield number + 2, earlier or number + 2, match[1]
 
 
 def line_of(stack):

@@ -115,6 +115,19 @@ def test_the_clocks_agree_with_a_search_of_all_steps():
     assert min(verdicts[True], verdicts[False], verdicts["none"]) > 1000
 
 
+def test_a_graphs_nodes_are_ordered_by_its_edges_alone_and_the_whole_graph_by_its_stream():
+    rng, order, history, stream = random.Random(0), Order(), History(), Timeline()
+    for turn in range(200):
+        parents = [rng.sample(range(node), min(node, rng.randrange(3))) for node in range(rng.randrange(12))]
+        ancestors = []
+        for node, branch in enumerate(order.branch_out(stream, parents)):
+            ancestors.append(set(parents[node]).union(*(ancestors[parent] for parent in parents[node])))
+            moment = order.run(branch)
+            found = {what for _, what in history.unordered(moment, 0, 1, True)}
+            assert found == {(turn, other) for other in range(node) if other not in ancestors[node]}
+            history.add(moment, 0, 1, True, node, (turn, node))
+
+
 @pytest.mark.parametrize("host_waits", [True, False])
 def test_memory_stays_flat_with_ever_new_addresses_and_streams(host_waits):
     order, history, lasting = Order(), History(most=200), Timeline()
