@@ -130,6 +130,12 @@ build() {
     make --no-print-directory -C native "$@"
 }
 
+# Running a command on the test bed should not wait for a build each time.
+build_if_changed() {
+    local last=interpose/libinterpose_pytorch.so
+    [[ -e $last && -z $(find native -newer $last) ]] || quietly build
+}
+
 lint() {
     local status=0
     say "running ruff, mypy and clang-format"
@@ -165,7 +171,7 @@ build)
 demo)
     fill_venv() { install_into_venv . pytest; }
     set_up fill_venv "${DEMO_PACKAGES[@]}"
-    quietly build
+    build_if_changed
     .venv/bin/python -m tests.bed.demo "$started_in" "${arguments[@]}"
     ;;
 test)
@@ -188,7 +194,7 @@ clients)
         ((${#arguments[@]})) || .venv/bin/python -m tests.bed.clients
     }
     set_up fill_venv "${CLIENT_PACKAGES[@]}"
-    quietly build
+    build_if_changed
     case ${arguments[0]:-} in
     hip | cann)
         ((${#arguments[@]} > 1)) || die "name a command too, as in: ./build.sh clients ${arguments[0]} python app.py"
