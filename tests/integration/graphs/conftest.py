@@ -20,8 +20,8 @@ class Device:
     """Runs the scenarios of this folder on one version of HIP, or on CANN."""
 
     def __init__(self, folder, name):
-        self.folder, self.is_cann, self.log = folder, name == "cann", folder / "log.jsonl"
-        if self.is_cann:
+        self.folder, self.name, self.log = folder, name, folder / "log.jsonl"
+        if name == "cann":
             kernels = (Kernel(name, None, 8 + 8 * text.count(",")) for name, text in _CANN_PARAMETERS.items())
             self.program = [sys.executable, "-B", HERE / "programs.py", cann.kernel_file(HERE / "kernels.c", *kernels)]
             self.env = cann.environment("9.2", self.log, delay_ms=20) | {"PYTHONPATH": str(REPOSITORY)}

@@ -19,11 +19,8 @@ def quick(old_hip):
 def amounts(folder, step=1):
     """Of each graph launch's first kernel."""
     (process,) = read_processes(folder)
-    graphs = (launch for launch in process.launches() if launch.is_graph)
-    return [
-        struct.unpack_from("<f", graph.members[0].record.arguments.data, 8)[0]
-        for graph in islice(graphs, 0, None, step)
-    ]
+    graphs = islice((launch for launch in process.launches() if launch.is_graph), 0, None, step)
+    return [struct.unpack_from("<f", graph.members[0].record.arguments.data, 8)[0] for graph in graphs]
 
 
 def test_counts_are_exact_and_memory_and_disk_stay_flat(quick):

@@ -172,7 +172,7 @@ def test_a_graph_hook_sees_the_nodes_and_their_edges(any_hip):
     assert notes["edges"][0] == sorted([*edges, ["copy", ["add", "add_one"]], ["add", ["copy"]]])
     fill, *_, last_copy, _ = notes["written"][0]
     assert fill == [0, 1024]
-    assert last_copy in (None, fill)
+    assert last_copy == (None if any_hip.name.startswith("5.") else fill)
 
 
 def test_a_change_at_the_capture_is_not_made_twice(device):
