@@ -6,7 +6,7 @@ from pathlib import Path
 from tests.bed import hip, product
 from tests.integration.hip.bench import Outcome
 
-EVERY_CHECK = ("--check", "nan,bounds,pointers,races", "--error-exitcode", "3")
+EVERY_CHECK = ("--check", "nan,bounds,pointers,races,launch", "--error-exitcode", "3")
 
 
 def run(client, folder, *flags, arguments=(), env=None):

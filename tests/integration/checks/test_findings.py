@@ -12,7 +12,7 @@ import interpose
 from tests.bed import cann, hip, product
 from tests.integration.checks import planted
 
-ALL = ("--check", "nan,bounds,pointers")
+ALL = ("--check", "nan,bounds,pointers,launch")
 EXACT_COPY = '[[kernel]]\nmatch = "copy"\nargs.out = { size = "1024" }\n'
 
 

@@ -23,6 +23,7 @@ def test_the_examples_print_what_the_page_shows(tmp_path, name):
             FAULTS / "histogram.hip", "-g", f"-fdebug-prefix-map={FAULTS}=.", "-fdebug-compilation-dir=."
         ),
         "model.py": FAULTS / "model.py",
+        "row_sums": hip.program(FAULTS / "row_sums.hip"),
         "add_custom": program,
         "add_custom.o": sound,
         "overrun.o": cann.kernel_file(cann.APPS / "kernels.c", kernel, flags=("-DNO_WORKSPACE", "-DOVERRUN=8")),
