@@ -19,6 +19,7 @@ from benchmarks import (
     inspect_speed,
     launch_speed,
     lookup_speed,
+    races_speed,
     report_speed,
     start_speed,
 )
@@ -38,6 +39,7 @@ ROWS = {
     "pytorch": framework_speed.pytorch,
     "graph-step": graph_speed.graph_step,
     "graph-node": graph_speed.graph_node,
+    "races": races_speed.races,
     "start-up": start_speed.start_up,
     "child": start_speed.child,
     "show": report_speed.show,

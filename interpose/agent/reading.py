@@ -145,7 +145,8 @@ class LaunchReader(LiveStreamEvent, Launch):
     def _original(self) -> ArgumentBlock:
         logged = self._record
         # The log has what the host uploaded, which the device may have changed since.
-        if logged.device_address and (logged.flags & record.ARGUMENTS_UNKNOWN or not self.captured):
+        can_wait = not self.captured and not isinstance(self._waited, Unavailable)
+        if logged.device_address and (logged.flags & record.ARGUMENTS_UNKNOWN or can_wait):
             return self._from_device()
         if logged.flags & record.ARGUMENTS_UNKNOWN:
             return logged.arguments

@@ -51,6 +51,8 @@ class CannOrdering(Ordering):
         return super().call(entry, call, device)
 
     def launch(self, entry: Entry, call: Call, handle: int, device: int) -> list[Step]:
+        if entry.name.startswith("rtVectorCore"):  # the last blocks of a launch that was just made on another stream
+            return []
         steps = super().launch(entry, call, handle, device)
         if entry.name in _BLOCKING_LAUNCHES:
             return [*steps, Step("wait", None, self.stream(handle, device))]

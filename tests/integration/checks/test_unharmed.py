@@ -99,7 +99,7 @@ def test_a_row_of_mappings_ends_where_access_does(tmp_path, version):
 
 
 def test_a_forked_child_is_checked_afresh(tmp_path):
-    result = run(tmp_path, "fork", "--check", "nan,bounds", config=planted.SIGNATURES, on="cann", unchanged=False)
+    result = run(tmp_path, "fork", "--check", "races,nan,bounds", config=planted.SIGNATURES, on="cann", unchanged=False)
     assert [finding["hook"] for finding in result.events("finding")] == ["nan", "nan"]
 
 

@@ -218,6 +218,14 @@ def hip_two_devices():
     device.free(y)
 
 
+def hip_launch_that_records_an_event():
+    x, event, one_block = new(), device.event(), (1 << 32 | 1, 1)
+    arguments = ctypes.pointer(ctypes.pointer(ctypes.c_int64(x)))
+    call("hipExtLaunchKernel", device.kernels["_Z4holdPf"], *one_block * 2, arguments, 0, one, 0, event, 0)
+    wait_event(two, event)
+    fill(two, x)
+
+
 def hip_calls_that_cannot_be_followed():
     x = new()
     fill(one, x)
@@ -243,6 +251,13 @@ def cann_host_does_not_wait():
     # race on the host frees the memory
     device.free(y)
     call("aclrtFreeWithDevSync", x)
+
+
+def cann_arguments_on_the_device():
+    x, function = new(), device.make("aclrtBinaryGetFunction", (device.binary, b"hold"), ())
+    call("aclrtLaunchKernel", function, 1, device.upload([x], kind="Q"), 8, one)  # earlier
+    # race on .* writes its destination, and launch .* may write out
+    fill(two, x)
 
 
 def cann_notifies():

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bed import hip, product
+from tests.bed import cann, hip, product
 from tests.bed.cache import REPOSITORY
 from tests.integration.checks import planted
 
@@ -89,3 +89,32 @@ def test_bins_that_are_cleared_on_the_wrong_stream_give_one_finding_with_both_so
         assert f"histogram.hip:{line} in main" in shown
     correct = product.run(tmp_path, [program, "correct"], "--check", "races", "--quiet", **options)
     assert (correct.returncode, correct.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("variant", [("acl", "mix"), ("rt", "paired", "mix")], ids="-".join)
+def test_a_generated_stub_may_free_its_own_buffer_at_once_and_split_a_kernel_over_two_streams(tmp_path, variant):
+    config = '[[hook]]\nuse = "races"\n[[kernel]]\nmatch = "add_custom"\n'
+    config += 'signature = "void (const float *x, const float *y, float *z, long tiling)"'
+    result = product.preload(tmp_path, [cann.stub_program(*variant)], config=config, env=cann.environment("9.2"))
+    assert (result.returncode, result.stderr) == (0, "")
+    assert any("first byte" in what for what in result.events("counts")[-1]["counts"])
+
+
+def test_any_hook_gets_the_steps_and_cannot_wait(tmp_path):
+    hook = """
+        @interpose.on_operation
+        def show(operation):
+            steps = [(step.kind, step.stream is None, [each.size for each in step.regions]) for step in operation.steps]
+            print(operation.event.call, *steps)
+            if isinstance(operation.event, interpose.Launch):
+                operation.event.wait()
+    """
+    result = run(tmp_path, "cann", ["event_recorded_again_elsewhere"], "--quiet", hook=hook)
+    assert [line for line in result.stderr.splitlines() if line.startswith("acl")] == [
+        "aclrtMemsetAsync ('run', False, [1024])",
+        *["aclrtRecordEvent ('record', False, [])"] * 2,
+        "aclrtStreamWaitEvent ('wait', False, [])",
+        "aclrtLaunchKernelWithHostArgs ('run', False, [])",
+        "aclrtSynchronizeDevice" + " ('wait', True, [])" * 3,
+    ]
+    assert "an on_operation hook cannot wait for the device" in result.stderr
