@@ -39,14 +39,14 @@ class MemoryCheck:
         uses = [use for use in Check.uses(launch) if use.buffer.size_source != "scratch"]
         table = table_of(launch, build, uses, self.allocations)
         size = launch.notes.setdefault(self, table.size(spare_rows=_SPARE_ROWS if launch.captured else 0))
+        if table.size() > size:  # a graph has outgrown its log
+            table.allocations = merged(use.buffer.allocation for use in uses)
         try:
-            log = _swap(launch, build, uses, size)
+            _refuse_if_unsafe(launch, uses)
+            log = _swap(launch, build, table, size)
         except interpose.Refused as error:
             self._leave_unchecked(launch, str(error))
             return
-        if table.size() > log.size:  # a graph has outgrown its log
-            table.allocations = merged(use.buffer.allocation for use in uses)
-        table.write(log)
         yield
         if launch.status == 0 and not launch.captured and _runs(launch, build):
             self._name_unchecked_instructions(launch, build.unchecked[kernel.symbol])
@@ -115,19 +115,23 @@ def _read_given(options: interpose.Options) -> list[interpose.Binary]:
     return binaries
 
 
-def _swap(launch: Launch, build: Build, uses: Sequence[Use], size: int) -> interpose.Buffer:
-    """Returns the log."""
+def _refuse_if_unsafe(launch: Launch, uses: Sequence[Use]) -> None:
     if "Cooperative" in launch.call:
-        raise interpose.Refused(
-            "the checks take registers, and a cooperative launch fails if its blocks do not all fit"
-        )
+        raise interpose.Refused("the checks take registers, and a cooperative launch fails unless all its blocks fit")
     for name, variable in launch.variables.items():
         if any(0 <= use.buffer.address - variable.address < variable.size for use in uses):
             raise interpose.Refused(f"an argument points to the variable {name}, and the new build has its own copy")
+
+
+def _swap(launch: Launch, build: Build, table: Table, size: int) -> interpose.Buffer:
+    """Returns the log. Its pointer is appended last, so after any failure the application's own kernel runs."""
+    if not launch.captured:
+        launch.wait()  # if the stream is stuck, this fails before anything has been changed
     shared_memory = launch.shared_memory
     launch.swap(build.code)
     launch.shared_memory = shared_memory  # the checks need none
     code, log = launch.kernel.code, launch.allocate(size)
+    table.write(log)
     launch.append_pointer(log, code.parameters[-1].offset if code and code.parameters else None)
     return log
 
