@@ -10,6 +10,13 @@ from interpose.runs.process import Process
 
 _NAMES_IN_COMMAND = 4
 _DUMPS_TO_KEEP = 3
+_CHECKS = {
+    "bad access": ("to look for overruns and for freed or foreign pointers", "bounds", "pointers"),
+    "unknown line": ("to find the source line, in a Triton kernel or a build from `interpose instrument`", "memory"),
+    "freed memory": ("to see whether the free was ordered after the kernel", "races"),
+    "resources": ("to compare each launch with the limits of its kernel and the device", "launch"),
+    "stuck blocks": ("to see whether more blocks wait for each other than there are cores", "launch"),
+}
 
 
 class Advisor:
@@ -25,13 +32,19 @@ class Advisor:
             flags += [f"--dump={glob}"] if glob.startswith("-") else ["--dump", glob]
         return self._run(*flags, "--keep-last", str(_DUMPS_TO_KEEP))
 
-    def next_steps(self, report: dict[str, Any], symptoms: set[str]) -> list[dict[str, str]]:
+    def next_steps(self, report: dict[str, Any], symptoms: Sequence[str]) -> list[dict[str, str]]:
         """`symptoms` are those of `ErrorCodes`. A check that was on already is not advised again."""
         steps = {}
         if dump := _dump_of_culprit(report):
-            steps["to launch the culprit again, on its own"] = shlex.join(["interpose", "replay", shortest(dump)])
-        if "bad access" in symptoms and (checks := self._unused("bounds", "pointers")):
-            steps["to look for overruns and for freed or foreign pointers"] = self._run("--check", checks)
+            check = ["--check", "bounds"] if "bad access" in symptoms else []
+            steps["to launch the culprit again, on its own"] = shlex.join(
+                ["interpose", "replay", *check, shortest(dump)]
+            )
+        allocation = report["address"] and report["address"]["allocation"]
+        for symptom in (*symptoms, *["freed memory"] * bool(allocation and allocation["freed"])):
+            why, *checks = _CHECKS[symptom]
+            if unused := self._unused(*checks):
+                steps[why] = self._run("--check", unused)
         return [{"why": why, "command": command} for why, command in steps.items()]
 
     def _unused(self, *checks: str) -> str:

@@ -240,12 +240,13 @@ class _Analysis:
         launches = [culprit] if culprit else self._suspects[::-1]
         return [each.kernel.label for one in launches for each in self._failed_members(one) or one.members or [one]]
 
-    def _symptoms(self) -> set[str]:
+    def _symptoms(self) -> list[str]:
         codes = [(self._codes(error), error.status) for error in self._errors]
-        if self._fault:
-            codes.append((_codes(self._fault["runtime"]), self._fault["code"]))
-        found = {symptom for table, code in codes for symptom, among in table.symptoms.items() if code in among}
-        return found | {"bad access"} if self._fault and self._fault["address"] else found
+        if fault := self._fault:
+            table = _codes(fault["runtime"])
+            codes.append((table, table.memory_fault if fault["address"] else fault["code"]))
+        found = (symptom for table, code in codes for symptom, among in table.symptoms.items() if code in among)
+        return list(dict.fromkeys(found))
 
 
 def _codes(runtime: str) -> ErrorCodes:

@@ -13,8 +13,10 @@ class ErrorCodes(NamedTuple):
     others: Mapping[int, str] = {}
     timeouts: tuple[int, ...] = ()
     fault_bits: Mapping[int, str] = {}
-    #: The codes of `on_device` by their likely cause, which decides what a crash report advises.
+    #: The codes by their likely causes, for each of which reports/advice.py knows a check.
     symptoms: Mapping[str, tuple[int, ...]] = {}
+    #: The code that stands for a fault of which the driver gave the address.
+    memory_fault: int | None = None
     #: What it means when the runtime ends the process over an error in one of the device's queues.
     queue_error: str | None = None
     #: Those of `on_device` that a launch also returns when it is refused.

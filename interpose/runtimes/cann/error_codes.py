@@ -1,6 +1,6 @@
 """What CANN's error codes mean, for those that launches and waits return."""
 
-from interpose.runtimes.error_codes import ErrorCodes
+from interpose.runtimes.error_codes import TIMED_OUT, ErrorCodes
 
 _BAD_ACCESS = "most often an access outside a buffer, from a wrong pointer, index or tiling value, or a misaligned one"
 _ON_DEVICE = {
@@ -37,5 +37,8 @@ _OTHERS = {
     507046: "the wait for a stream timed out",
     507047: "the wait for an event timed out",
 }
-_SYMPTOMS = {"bad access": (507011, 507015, 507035, 507042, 507043, 507044, 507045, 507049)}
+_SYMPTOMS = {
+    "bad access": (507011, 507015, 507035, 507042, 507043, 507044, 507045, 507049),
+    "stuck blocks": (507014, 507034, 507046, 507047, 507048, TIMED_OUT),
+}
 ERROR_CODES = ErrorCodes(_ON_DEVICE, _OTHERS, timeouts=(507046, 507047), symptoms=_SYMPTOMS)

@@ -38,8 +38,14 @@ _FAULT_REASONS = {
     1 << 6: "SRAM ECC failure",
     1 << 31: "the GPU was reset after a hang",
 }
-_SYMPTOMS = {"bad access": (700,), "resources": (999,)}
+_SYMPTOMS = {"bad access": (700,), "unknown line": (700,), "resources": (999,)}
 _QUEUE_ERROR = f"{_TRAP}; less often a wild address or a lack of resources. HIP's own message gives the code"
 ERROR_CODES = ErrorCodes(
-    _ON_DEVICE, _OTHERS, fault_bits=_FAULT_REASONS, also_refusals=(719,), symptoms=_SYMPTOMS, queue_error=_QUEUE_ERROR
+    _ON_DEVICE,
+    _OTHERS,
+    fault_bits=_FAULT_REASONS,
+    also_refusals=(719,),
+    symptoms=_SYMPTOMS,
+    memory_fault=700,
+    queue_error=_QUEUE_ERROR,
 )

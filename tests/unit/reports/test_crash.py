@@ -1,6 +1,7 @@
 import pytest
 
-from interpose.reports import crash_text, summary, summary_text
+from interpose.config.hook_entries import CHECKS
+from interpose.reports import advice, crash_text, summary, summary_text
 from interpose.reports.crash import crashes
 from interpose.runs.process import read_processes
 from tests.bed import run_writer
@@ -231,11 +232,12 @@ def test_text_lists_the_launches_of_only_a_few_stopped_ranks(tmp_path):
 @pytest.mark.parametrize(
     ("runtime", "code", "hooks", "words", "checks"),
     [
-        ("hip", 700, [], "illegal address", "bounds,pointers"),
+        ("hip", 700, [], "illegal address", "bounds,pointers memory"),
         ("cann", 507035, ["bounds"], "vector core exception", "pointers"),
-        ("cann", 507036, [], "failed assertion", None),
-        ("hip", 719, [], "failed an assert", None),
-        ("hip", 999, [], "too little scratch memory", None),
+        ("cann", 507036, [], "failed assertion", ""),
+        ("cann", 507014, [], "waiting for each other", "launch"),
+        ("hip", 719, [], "failed an assert", ""),
+        ("hip", 999, [], "too little scratch memory", "launch"),
     ],
 )
 def test_an_error_is_explained_and_the_advice_fits_it(tmp_path, runtime, code, hooks, words, checks):
@@ -245,4 +247,17 @@ def test_an_error_is_explained_and_the_advice_fits_it(tmp_path, runtime, code, h
     lines = crash_text.render([report_of(process)])
     assert words in lines[1]
     advised = [line.split()[3] for line in lines if line.startswith("  interpose run --check")]
-    assert advised[:1] == ([checks] if checks else [])
+    assert advised == checks.split()
+
+
+def test_a_fault_in_freed_memory_also_suggests_a_race_and_every_advised_check_exists(tmp_path):
+    process = ProcessWriter(tmp_path)
+    process.launch(process.kernel("k", X), words(process.allocate(BASE, 4096)))
+    process.free(BASE)
+    process.event("fault", runtime="hip", address=hex(BASE), reason=1)
+    assert [step["command"].split()[3] for step in report_of(process)["advice"]] == [
+        "bounds,pointers",
+        "memory",
+        "races",
+    ]
+    assert {check for _, *checks in advice._CHECKS.values() for check in checks} <= set(CHECKS)
