@@ -97,9 +97,9 @@ def rocsparse() -> Path:
     return library
 
 
-def real_runtime(version: str) -> Variables:
+def real_runtime(version: str, *, runs_kernels: bool = False) -> Variables:
     variables: dict[str, str] = hip.environment(version, inline=True)
-    return variables | {"HSA_STANDIN_TWINS": ""}
+    return variables if runs_kernels else variables | {"HSA_STANDIN_TWINS": ""}
 
 
 def preloaded(folder: Path, variables: Variables, config: str = "") -> Variables:

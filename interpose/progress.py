@@ -57,7 +57,8 @@ def tracked(items: Collection[T], description: str) -> Iterator[T]:
 
 def _show(finished: threading.Event) -> None:
     start = time.monotonic()
-    if finished.wait(QUIET_SECONDS):
+    finished.wait(QUIET_SECONDS)
+    if time.monotonic() - start < QUIET_SECONDS:
         return
     from rich.console import Console
     from rich.live import Live

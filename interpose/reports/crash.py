@@ -241,7 +241,7 @@ class _Analysis:
         return [each.kernel.label for one in launches for each in self._failed_members(one) or one.members or [one]]
 
     def _symptoms(self) -> list[str]:
-        codes = [(self._codes(error), error.status) for error in self._errors]
+        codes: list[tuple[ErrorCodes, int | None]] = [(self._codes(error), error.status) for error in self._errors]
         if fault := self._fault:
             table = _codes(fault["runtime"])
             codes.append((table, table.memory_fault if fault["address"] else fault["code"]))

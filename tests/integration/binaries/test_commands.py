@@ -156,7 +156,8 @@ def test_progress_bar_on_a_terminal(tmp_path):
     for name in "ab":
         (tmp_path / name).write_bytes(samples.code_object())
     screen, terminal = pty.openpty()
-    words = [sys.executable, "-m", "interpose", "inspect", tmp_path, "--json"]
+    at_once = "from interpose import progress; progress.QUIET_SECONDS = 0; import interpose.cli.main as m; m.main()"
+    words = [sys.executable, "-c", at_once, "inspect", tmp_path, "--json"]
     out = subprocess.check_output(words, stderr=terminal, env={**os.environ, "TERM": "xterm"})
     os.close(terminal)
     assert b"Reading" in os.read(screen, 4096)
