@@ -13,9 +13,7 @@ def start_up(bench: Bench) -> Iterator[Figure]:
     for version in hip.VERSIONS:
         alone, recorded = bench.race(*(partial(_one_launch, version, shim) for shim in (False, True)))
         yield Figure(f"rocSPARSE to its first kernel and exit, on HIP {version}", alone.seconds, "ms")
-        yield Figure(
-            "Added by preloading", recorded.seconds - alone.seconds, "ms", (Target(alone.seconds / 2, "half"),)
-        )
+        yield Figure("Added by preloading", recorded.seconds - alone.seconds, "ms", (Target(0.060),))
 
 
 def child(bench: Bench) -> Iterator[Figure]:

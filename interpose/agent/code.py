@@ -6,10 +6,10 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from interpose import binaries
-from interpose.agent.events import Resume
 from interpose.agent.process import Process
 from interpose.binaries import Binary, Image, KernelCode
 from interpose.binaries.names import kernel_name
@@ -17,6 +17,9 @@ from interpose.caching import cached_property
 from interpose.errors import Error, InputError
 from interpose.model.kernel import Kernel
 from interpose.runtimes.shim import BY_KEY, BY_NAME, RUNTIMES, Entry, NativeBinary, Passing, Source, Upcall
+
+if TYPE_CHECKING:
+    from interpose.agent.events import Resume
 
 _KEYS_SHOWN = 12
 

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.agent.kernel_state import KernelState
 from interpose.agent.process import Process
 from interpose.agent.scratch import Lease, free
-from interpose.frameworks.framework import LaunchFacts
 from interpose.model.record import ArgumentBlock
-from interpose.model.tensors import Source
-from interpose.runtimes.editor import Edits
-from interpose.runtimes.graphs import GraphOpener
 from interpose.runtimes.runtime import runtime_named
 from interpose.runtimes.shim import NEVER_WANTED, Call, GraphChange, Upcall
+
+if TYPE_CHECKING:
+    from interpose.frameworks.framework import LaunchFacts
+    from interpose.model.tensors import Source
+    from interpose.runtimes.editor import Edits
+    from interpose.runtimes.graphs import GraphOpener
 
 
 class Change(NamedTuple):

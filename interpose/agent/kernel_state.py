@@ -7,7 +7,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from interpose.agent.events import SYNC
 from interpose.agent.loading import Hook
 from interpose.agent.process import Process
 from interpose.config.declarations import Declarations
@@ -92,12 +91,14 @@ class KernelState:
         self.declarations = Declarations(process.config.kernels, names, kernel.code_hash)
         hooks = process.launch_hooks
         self._matching = [index for index, hook in enumerate(hooks) if hook.accepts_kernel(names, kernel.code_hash)]
-        active = [SYNC] * process.config.sync + [
-            hooks[i] for i in self._matching if hooks[i].accepts_rank(process.rank)
-        ]
-        self.selections = [Selection(hook, counted_by_shim=_is_counted_by_shim(hook)) for hook in active]
+        active = [hooks[index] for index in self._matching if hooks[index].accepts_rank(process.rank)]
         # A captured launch does not run, so it must not use up a hook's count.
-        self.captured_selections = [Selection(hook, counted_by_shim=False) for hook in active if hook is not SYNC]
+        self.captured_selections = [Selection(hook, counted_by_shim=False) for hook in active]
+        if process.config.sync:
+            from interpose.agent.events import SYNC
+
+            active.insert(0, SYNC)
+        self.selections = [Selection(hook, counted_by_shim=_is_counted_by_shim(hook)) for hook in active]
         self.plan: Plan | None = None
         self.fixed_args: Sequence[Slot] = ()  # where the shim puts every launch's together by the plan
         self.args_by_shape: dict[object, Sequence[Slot]] = {}

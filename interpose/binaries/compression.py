@@ -1,6 +1,6 @@
 """zlib and zstd streams: their contents, and their length where no header gives it."""
 
-import threading
+from _thread import allocate_lock
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class _Window:
 
     def __init__(self, stream: _Stream) -> None:
         self._stream = stream
-        self._lock = threading.Lock()  # the decompressors release the GIL
+        self._lock = allocate_lock()  # the decompressors release the GIL
         self._kept: dict[int, bytes] = {}
         self._source = enumerate(_checked_chunks(stream))
 

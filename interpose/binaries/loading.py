@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 from interpose.binaries.amdgpu import AmdgpuImage
-from interpose.binaries.ascend import AscendImage
 from interpose.binaries.bundles import CONTAINER_STARTS, container
 from interpose.binaries.code import Binary
 from interpose.binaries.elf import ELF_MAGIC, EM_AARCH64, EM_AMDGPU, EM_ASCEND, Elf
@@ -49,6 +48,8 @@ def code_object(elf: Elf, description: Span | None = None, magic: int = 0) -> Bi
     if elf.machine == EM_AMDGPU:
         return Binary(span, "hip", "code object", lambda: [AmdgpuImage(span)])
     if elf.machine in (EM_ASCEND, EM_AARCH64):  # AI CPU kernels are ordinary Arm code
+        from interpose.binaries.ascend import AscendImage
+
         return Binary(span, "cann", "code object", lambda: [AscendImage(span, magic=magic, description=description)])
     raise span.error(18, f"the ELF file is for machine {elf.machine}: it is host code, not an AMDGPU or Ascend kernel")
 

@@ -6,8 +6,6 @@ from numbers import Integral
 from typing import Any
 
 from interpose.errors import InputError
-from interpose.expressions.json_parser import parse_json
-from interpose.expressions.text_parser import parse_text
 from interpose.expressions.tree import EvaluationError, Node, integer, too_deep
 
 __all__ = ["EvaluationError", "Expression"]
@@ -48,6 +46,9 @@ class Expression:
 
 
 def _parse(source: object) -> Node:
+    from interpose.expressions.json_parser import parse_json
+    from interpose.expressions.text_parser import parse_text
+
     if not isinstance(source, str | int | list):
         raise InputError(f"an expression is a string or an integer, not {source!r}")
     text = source if isinstance(source, str) else json.dumps(source, default=str)

@@ -54,9 +54,10 @@ static const struct bootstrap *bootstrap;
 static python_object *none;
 static void *first_state;
 
-// The paths arrive in sys.argv, so they need no quoting.
+// The paths arrive in sys.argv, so they need no quoting. Imports make no garbage, so looking for it only takes time.
 static const char start_script[] =
-    "import site, sys\n"
+    "import gc, site, sys\n"
+    "gc.disable()\n"
     "try:\n"
     "    if sys.argv[1] not in sys.path:\n"
     "        site.addsitedir(sys.argv[1])\n"
@@ -64,7 +65,8 @@ static const char start_script[] =
     "    start(int(sys.argv[2], 16), sys.argv[3])\n"
     "except BaseException as error:\n"
     "    print(f'interpose: {sys.executable} cannot start the agent ({error!r}), so every '\n"
-    "          'call is forwarded unseen; run `interpose doctor`', file=sys.stderr)\n";
+    "          'call is forwarded unseen; run `interpose doctor`', file=sys.stderr)\n"
+    "gc.enable()\n";
 
 // LeakSanitizer's, if the application has it. It cannot see the second libc, so what starting keeps looks lost to it.
 void __lsan_disable(void) __attribute__((weak)), __lsan_enable(void) __attribute__((weak));

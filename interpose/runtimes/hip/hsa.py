@@ -2,7 +2,6 @@
 
 import ctypes
 import struct
-import threading
 
 from interpose.runtimes.callers import OwnThread
 from interpose.runtimes.device import Caller
@@ -19,6 +18,8 @@ class FaultWatcher:
     """HIP 7 turns a memory fault into an error code, and tells no one its address. For a process of our own."""
 
     def __init__(self, call: Caller) -> None:
+        import threading
+
         self._address: int | None = None
         self._arrived = threading.Event()
         _watchers.append(handler := _VISITOR(self._note))
