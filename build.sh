@@ -29,7 +29,7 @@ TEST_PACKAGES=(
     gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 )
 CLIENT_PACKAGES=("${DEMO_PACKAGES[@]}" binutils clang-19 clang-22 lld-22 llvm-22)
-BENCH_PACKAGES=("${DEMO_PACKAGES[@]}" uftrace ltrace librocsparse0 llvm-22)
+BENCH_PACKAGES=("${CLIENT_PACKAGES[@]}" uftrace ltrace librocsparse0)
 
 PYTHON=${PYTHON:-python3}
 left_out=()

@@ -12,6 +12,7 @@ import pytest
 
 from benchmarks import (
     check_speed,
+    client_speed,
     dump_speed,
     figures,
     framework_speed,
@@ -40,6 +41,8 @@ ROWS = {
     "graph-step": graph_speed.graph_step,
     "graph-node": graph_speed.graph_node,
     "races": races_speed.races,
+    "llama": client_speed.llama,
+    "torch-npu": client_speed.torch_npu,
     "start-up": start_speed.start_up,
     "child": start_speed.child,
     "show": report_speed.show,
