@@ -19,6 +19,13 @@ from interpose.caching import cached_property
 _FORMATS = {ELF_MAGIC: "elf", b"\x03\x02\x23\x07": "spirv", b"BC\xc0\xde": "bitcode", b"\xde\xc0\x17\x0b": "bitcode"}
 _MSGPACK_NOTE, _YAML_NOTE = (b"AMDGPU", 32), (b"AMD", 10)
 _MAX_ARGUMENT_SIZE = 1 << 24
+# Tensile says "u32" and "u64" of any bytes, and old compilers say "i8" of what a void pointer leads to.
+_VALUE_TYPES = {
+    "bf16": "bfloat16",
+    **{f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("float", "int") for bits in (16, 32, 64)},
+}
+# Some of rocBLAS's hand-written kernels have numbers as keys.
+_UNPACKING = {"unicode_errors": "backslashreplace", "max_array_len": MAX_RECORDS, "strict_map_key": False}
 _SCALAR_SIZES = {
     **dict.fromkeys(["bool", "char", "signed char", "unsigned char"], 1),
     **dict.fromkeys(["short", "unsigned short", "_Float16", "__bf16"], 2),
@@ -113,9 +120,7 @@ class AmdgpuImage(Image):
                 if is_yaml:
                     records = kernel_records(note.whole())
                 else:
-                    metadata = msgpack.unpackb(
-                        note.whole(), unicode_errors="backslashreplace", max_array_len=MAX_RECORDS
-                    )
+                    metadata = msgpack.unpackb(note.whole(), **_UNPACKING)
                     records = _typed(metadata.get("amdhsa.kernels", []), list)
                 found.update({_typed(record[".name"], str): (note, record) for record in records})
         return found
@@ -195,6 +200,7 @@ def _parameter(argument: Record, type_name: str | None) -> Parameter:
         argument[".value_kind"],
         _optional(argument, ".name", str),
         type_name or _optional(argument, ".type_name", str),
+        _VALUE_TYPES.get(str(argument.get(".value_type")).lower()),
         access=_optional(argument, ".actual_access", str) or _optional(argument, ".access", str),
     )
 

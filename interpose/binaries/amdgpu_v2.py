@@ -9,6 +9,7 @@ from typing import Any
 from interpose.binaries.span import align, text
 
 _LINE = r"(?m)^( *)(- +)?(\w+): *(.*?)\r?$"
+_ARGUMENT_TEXTS = {"Name": ".name", "TypeName": ".type_name", "ValueType": ".value_type"}
 _KERNEL_NUMBERS = {
     "KernargSegmentSize": ".kernarg_segment_size",
     "GroupSegmentFixedSize": ".group_segment_fixed_size",
@@ -46,7 +47,7 @@ def _kernel(fields: dict[str, str], arguments: list[dict[str, str]]) -> dict[str
         offset = align(end, max(1, int(argument["Align"])))
         end = offset + int(argument["Size"])
         kind = re.sub(r"(?<=.)([A-Z])", r"_\1", argument["ValueKind"]).lower()
-        names = {new: argument[old] for old, new in (("Name", ".name"), ("TypeName", ".type_name")) if old in argument}
+        names = {new: argument[old] for old, new in _ARGUMENT_TEXTS.items() if old in argument}
         records.append({".offset": offset, ".size": end - offset, ".value_kind": kind, **names})
     numbers = {new: int(fields[old]) for old, new in _KERNEL_NUMBERS.items() if old in fields}
     return {".name": fields["Name"], ".args": records, **numbers}

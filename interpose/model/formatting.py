@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from interpose.datatypes import dtypes
 from interpose.errors import InputError
 from interpose.model.description import LaunchDescription
 from interpose.model.slots import WORD, Slot, decode_tiling, labelled
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from interpose.model.memory import Allocation
 
 Locate = Callable[[int], "Allocation | None"]
+_FLOATS = {4: struct.Struct("<f"), 8: struct.Struct("<d")}
+_LEAST_FLOAT = 1e-12
 _ITEMS_SHOWN = 16
 _LOWEST_ADDRESS = 1 << 24  # untyped values below this read best in decimal, and no allocation lies there
 
@@ -87,6 +90,8 @@ def _text_function(slot: Slot) -> Callable[[bytes, Locate], str | None]:
         text = _pointer
     elif slot.layout is not None or (slot.dtype and slot.is_pointer is False):
         text = partial(_typed, slot)
+    elif slot.type_name and (component := dtypes.of_c_type("uint3" if slot.type_name == "dim3" else slot.type_name)):
+        text = partial(_vector, component)
     else:
         text = _untyped
     if slot.hidden or slot.kind == "scratch":
@@ -115,12 +120,27 @@ def _typed(slot: Slot, raw: bytes, locate: Locate) -> str:
         typed = slot.typed(raw)
     except InputError:  # the declaration is larger than the argument
         return _words(raw, locate)
-    shown = float(f"{typed:.7g}") if isinstance(typed, float) and slot.size < WORD else typed
-    return _value(shown, locate) + _lack(slot.layout, raw)
+    return _value(_rounded(typed, slot.size), locate) + _lack(slot.layout, raw)
+
+
+def _vector(component: str, raw: bytes, locate: Locate) -> str:
+    size = dtypes.item_size(component)
+    values = [dtypes.decode_scalar(raw[start:], component) for start in range(0, len(raw) - size + 1, size)]
+    return _value([_rounded(each, size) for each in values], locate)
+
+
+def _rounded(value: Any, size: int) -> Any:
+    return float(f"{value:.7g}") if isinstance(value, float) and size < WORD else value
 
 
 def _untyped(raw: bytes, locate: Locate) -> str:
-    return _word(int.from_bytes(raw, "little"), locate) if len(raw) <= WORD else _words(raw, locate)
+    """Nothing says that a word is a float, so the float of the same bits stands beside it, if that is a likely one."""
+    if len(raw) > WORD:
+        return _words(raw, locate)
+    text = _word(int.from_bytes(raw, "little"), locate)
+    if len(raw) in _FLOATS and _LEAST_FLOAT <= abs(number := _FLOATS[len(raw)].unpack(raw)[0]) <= 1 / _LEAST_FLOAT:
+        return f"{text}(float:{number:.7g})"
+    return text
 
 
 def _value(value: Any, locate: Locate) -> str:

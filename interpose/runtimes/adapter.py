@@ -99,8 +99,9 @@ class Adapter(ABC):
         return None
 
 
-def typed_slot(slot: Slot, type_name: str | None) -> Slot:
-    dtype = dtypes.of_c_type(type_name) if type_name else None
+def typed_slot(slot: Slot, type_name: str | None, stated: str | None = None) -> Slot:
+    """`stated` is the dtype in the code object's metadata. It serves where there is no C++ type."""
+    dtype, source = (dtypes.of_c_type(type_name), "mangled name") if type_name else (stated, "metadata")
     if dtype and not slot.is_pointer and dtypes.item_size(dtype) != slot.size:  # a vector by value
         dtype = None
-    return slot._replace(type_name=type_name, dtype=dtype, dtype_source=dtype and "mangled name")
+    return slot._replace(type_name=type_name, dtype=dtype, dtype_source=dtype and source)

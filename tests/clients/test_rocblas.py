@@ -3,6 +3,7 @@
 import numpy
 import pytest
 
+import interpose
 from tests.bed import product, rocm_clients
 from tests.clients.rocm_runs import EVERY_CHECK, assert_replay_submits, buffer_at, geometry, run
 
@@ -78,3 +79,13 @@ def test_kernel_files_for_other_devices_are_no_complaint():
     assert unserved.returncode == 1
     (complaint,) = unserved.stderr.splitlines()
     assert complaint.startswith(f"interpose: {folder} has no code for gfx600, only for gfx")
+
+
+def test_dtypes_come_from_value_types_where_these_mean_something():
+    [binary] = interpose.inspect(
+        next(rocm_clients.rocblas_kernels().glob("*_DD_Contraction_l_Ailk_Bljk_*Dijk_gfx90a.co"))
+    )
+    kernels = {kernel.name[:5]: kernel for kernel in binary.images[0].kernels}
+    by_hand, generated = ({each.name: each.dtype for each in kernels[name].parameters} for name in ("DGEMM", "Cijk_"))
+    assert [by_hand[name] for name in ("A", "alpha", "sizeA")] == ["float64", "float64", None]
+    assert [generated[name] for name in ("AddressA", "Alpha")] == [None, None]

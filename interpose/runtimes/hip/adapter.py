@@ -166,7 +166,7 @@ class HipAdapter(Adapter):
             is_pointer = parameter.kind == "global_buffer" or (parameter.type_name or "").endswith("*")
             kind = "scratch" if position >= first_scratch else "pointer" if is_pointer else "value"
             slot = Slot(parameter.offset, parameter.size, kind, is_pointer, name=parameter.name)
-            slots.append(typed_slot(slot, parameter.type_name))
+            slots.append(typed_slot(slot, parameter.type_name, parameter.dtype))
         return tuple(slots)
 
     def missing_code(self, binary: Binary, target: str) -> str | None:

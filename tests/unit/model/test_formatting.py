@@ -41,8 +41,15 @@ def test_scalars_pointers_and_unknown_structs():
         "arg1": "-2",
         "arg2": "alloc3+64",
         "arg3": "{alloc3+0, 7}",
-        "arg4": "0x40000000",
+        "arg4": "0x40000000(float:2)",
     }
+
+
+def test_vectors_show_their_components():
+    types = ("HIP_vector_type<unsigned int, 3u>", "dim3", "HIP_vector_type<float, 3u>")
+    slots = [Slot(12 * position, 12, "value", False, type_name=name) for position, name in enumerate(types)]
+    block = ArgumentBlock(struct.pack("<6I3f", 1, 2, 3, 4, 5, 6, 0.1, -2, 0))
+    assert [value for _, value in arguments(slots, block)] == ["[1, 2, 3]", "[4, 5, 6]", "[0.1, -2.0, 0.0]"]
 
 
 def test_tiling_by_name_or_as_words(tmp_path):
