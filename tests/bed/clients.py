@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.bed import hip_clients, npu_clients, rocm_clients, shell
+from tests.bed import hip_clients, npu_clients, pythons, rocm_clients, shell
 
 ENVIRONMENTS = {"hip": (rocm_clients.environment, hip_clients.environment), "cann": (npu_clients.environment,)}
 
@@ -13,7 +13,13 @@ def download() -> None:
     print("downloading the real clients, unless they are cached", file=sys.stderr)
     # Failures are dropped here: whatever needs the download tries again, and reports the cause.
     with ThreadPoolExecutor() as pool:
-        for step in (rocm_clients.install, hip_clients.python, npu_clients.python, npu_clients.pto_library):
+        for step in (
+            rocm_clients.install,
+            hip_clients.python,
+            npu_clients.python,
+            npu_clients.pto_library,
+            pythons.with_old_torch,
+        ):
             pool.submit(step)
 
 

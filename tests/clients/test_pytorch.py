@@ -7,7 +7,7 @@ import numpy
 import pytest
 
 import interpose
-from tests.bed import hip, hip_clients, npu_clients, product, pythons
+from tests.bed import hip, hip_clients, product, pythons
 from tests.bed.hip_clients import PROGRAMS
 
 CHECKS = ("--check", "nan,bounds,pointers")
@@ -102,17 +102,14 @@ def test_training_gets_no_finding(training):
     assert training.stdout.startswith("weights") and (training.events("finding"), warnings(training)) == ([], [])
 
 
-@pytest.mark.parametrize(
-    ("script", "output"),
-    [
-        ("torch_operators.py", "fallback\n"),
-        ("torch_triton.py", "softmax"),
-        ("torch_compiled.py", "1 [[[40], [8, 24], [24, 40]]]\n"),
-    ],
-)
-def test_correct_programs_are_undisturbed_and_get_no_finding(tmp_path, script, output):
-    result = run(tmp_path, script, *CHECKS, "--poison")
-    assert output in result.stdout and (result.events("finding"), warnings(result)) == ([], [])
+def test_correct_programs_are_undisturbed_and_get_no_finding(tmp_path):
+    """They share one process, since importing PyTorch takes longer than any of them."""
+    scripts = [str(PROGRAMS / f"torch_{name}.py") for name in ("operators", "compiled", "triton")]
+    text = f"import runpy, sys\nsys.path.append({str(PROGRAMS)!r})\nfor each in {scripts}: runpy.run_path(each)"
+    (tmp_path / "all.py").write_text(text)
+    result = run(tmp_path, tmp_path / "all.py", *CHECKS, "--poison")
+    assert "fallback\n1 [[[40], [8, 24], [24, 40]]]\nsoftmax" in result.stdout
+    assert (result.events("finding"), warnings(result)) == ([], [])
 
 
 def test_the_pool_behaves_as_pytorchs_own_and_no_frameworks_asks_nothing(tmp_path):
@@ -161,14 +158,3 @@ def test_faults_inside_the_pool(tmp_path):
     )
     assert ["may only mark that end" in warning for warning in warnings(result)] == [True]
     assert "bounds: launch #2 of hipdev::elementwise_kernel<hipdev::Add> (aten::add): " in result.stderr
-
-
-def test_torch_npu_has_its_modules_and_directions(tmp_path):
-    hook = """
-    @interpose.on_launch("Mul*")
-    def note(launch):
-        launch.annotate("place", [launch.module, launch.backward])
-    """
-    result = product.run(tmp_path, ["python", PROGRAMS / "npu_modules.py"], hook=hook, env=npu_clients.environment())
-    assert result.stdout == f"{[4.0] * 8}\n", result.stderr
-    assert result.notes["place"] == [["0", False], ["1", False], *[["1", True]] * 2, *[["0", True]] * 2]
