@@ -177,20 +177,23 @@ class Races:
                 if is_news and self._warnings[doubt] <= _MOST_WARNINGS:
                     event.warn(f"races: unknown: {done.subject} {_both(done, conflict)}; {doubt}")
             elif is_news:
-                _report(event, done, conflict, self._new_block(event, conflict))
+                _report(event, done, conflict, self._reuse(event, conflict))
             else:
                 event.count("repeats of findings of races")
 
-    def _new_block(self, event: Any, conflict: _Conflict) -> interpose.Block | None:
-        block: interpose.Block | None = event.memory.find_block(
-            max(conflict.access.start, conflict.earlier_access.start)
-        )
-        return block if block and self._block_times.get(block.address, 0) >= conflict.earlier_moment.time else None
+    def _reuse(self, event: Any, conflict: _Conflict) -> list[str]:
+        """A line on whether a framework's pool has given the memory to a new tensor since the earlier operation."""
+        access = conflict.access
+        if block := event.memory.find_block(max(access.start, conflict.earlier_access.start)):
+            is_new = self._block_times.get(block.address, 0) >= conflict.earlier_moment.time
+            return [f"the pool gave this memory to {block.label}: the old tensor lacks record_stream"] * is_new
+        may_be_new = bool(access.tensor and conflict.earlier_access.tensor) and access.mode >= Mode.MAY_WRITE
+        return ["if the pool gave this memory to a new tensor, the old one lacks record_stream"] * may_be_new
 
     def _note_sharing(self, done: _Done, conflict: _Conflict) -> None:
         """Many programs give each stream the same pointers with another offset."""
         earlier, work = conflict.earlier, done.work
-        is_same_argument = conflict.access[:4] == conflict.earlier_access[:4] and conflict.access.is_argument
+        is_same_argument = conflict.access[:4] == conflict.earlier_access[:4] and conflict.access.may_be_part
         if is_same_argument and work.integers(done.arguments) != work.integers(earlier.arguments):
             if len(self._shared) > _MOST_ADDRESSES:
                 self._shared.clear()
@@ -206,7 +209,7 @@ class Races:
             return "nothing says that either writes, so mark inputs as const, in the source or in [[kernel]]"
         for one, other in (first, second), (second, first):
             covers_all = other.start <= one.start and other.end >= one.allocation.end
-            if one.start in self._shared and one.is_argument and not covers_all:
+            if one.start in self._shared and one.may_be_part and not covers_all:
                 return "one kernel gets this pointer on several streams with other numbers: each may use its own part"
         return None
 
@@ -229,7 +232,7 @@ def _deed(access: Access) -> str:
     return f"{access.mode.verb} {access.name}{access.tensor and f' ({access.tensor})'}"
 
 
-def _report(event: Any, done: _Done, conflict: _Conflict, new_block: interpose.Block | None) -> None:
+def _report(event: Any, done: _Done, conflict: _Conflict, remarks: list[str]) -> None:
     first, second = conflict.earlier.work.stream, done.work.stream
     assert first
     record, wait, synchronize = first.calls
@@ -239,9 +242,7 @@ def _report(event: Any, done: _Done, conflict: _Conflict, new_block: interpose.B
         fix = f"call {record}(event, {first.handle:#x}) after the earlier one, and {wait}({second.handle:#x}, event)"
     else:
         fix = f"call {synchronize}({first.handle:#x})"
-    lines = [_both(done, conflict), f"nothing orders them: {fix} before this one"]
-    if new_block:
-        lines.append(f"the pool gave this memory to {new_block.label} in between: the old tensor lacks record_stream")
+    lines = [_both(done, conflict), f"nothing orders them: {fix} before this one", *remarks]
     if done.graph is not None:
         lines[0] = f"{done.work.name if done.launch is None else f'in graph launch #{done.graph},'} {lines[0]}"
     if not conflict.earlier.has_own_stack:

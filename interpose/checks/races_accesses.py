@@ -48,7 +48,7 @@ class Access(NamedTuple):
     kind: Hashable  # the same for one argument of one kernel, or for one side of one copying call
     name: str
     allocation: interpose.Allocation
-    is_argument: bool = False
+    may_be_part: bool = False  # the kernel may use only a part that its other arguments choose
     may_be_padding: bool = False
     tensor: str = ""
 
@@ -129,7 +129,8 @@ class Works:
         tensor = f"{buffer.dtype or ''}[{', '.join(map(str, buffer.shape))}]" if buffer.shape is not None else ""
         end, mode = buffer.address + (buffer.size if is_exact else 1), _mode(launch, use, all_uses)
         may_be_padding = is_loose_word and (not buffer.exact or buffer.size_source == "block")
-        return Access(buffer.address, end, mode, kind, use.name, buffer.allocation, True, may_be_padding, tensor)
+        may_be_part = not is_exact or buffer.size_source not in ("tensor", "expression", "shape")
+        return Access(buffer.address, end, mode, kind, use.name, buffer.allocation, may_be_part, may_be_padding, tensor)
 
     def _count_once(self, launch: Launch, key: Hashable, what: str) -> None:
         if key not in self._counted:

@@ -26,4 +26,5 @@ def test_a_missing_wait_and_a_missing_record_stream_are_found_and_their_correcti
     assert re.search(
         r"reads \S+ \(float32\[256\]\), and .*(aten::add|aclnnAdd).* writes \S+ \(float32", early["message"]
     )
+    assert ("the pool gave this memory to block" in reused["message"]) == (device == "hipdev")
     assert "record_stream" in reused["message"] and "record_stream" not in early["message"]

@@ -164,8 +164,9 @@ class HipOrdering(Ordering):
             self.here("hipGetDevice", device)
             stream = self.stream(call.stream, device.value)
             return [*self.before_work(stream), self.freeing(stream, call, allocation)]
-        if entry.name == "hipMemUnmap":
-            return [*self._wait_for_null_stream(allocation.device), self.freeing(None, call, allocation)]
+        if entry.name == "hipMemUnmap":  # whether it also waits for the other streams was not confirmed for HIP 7
+            waits = self._wait_for_null_stream(allocation.device)
+            return [*waits, Step("unknown", None), self.freeing(None, call, allocation)]
         # Which other devices a free waits for differs between releases.
         waits = self.wait_for_device(allocation.device if allocation.kind == "device" else -1)
         others = [Step("signal", each) for each in self.streams.values() if each.device != allocation.device]

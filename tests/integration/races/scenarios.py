@@ -205,6 +205,13 @@ def hip_streams_of_threads():
     thread.join()
 
 
+def hip_stream_ends_with_its_thread():
+    x, libc, thread = new(), ctypes.CDLL(None), ctypes.c_void_p()
+    work = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(lambda _: fill(2, x))
+    assert libc.pthread_create(ctypes.byref(thread), None, work, None) == libc.pthread_join(thread, None) == 0
+    fill(one, x)
+
+
 def hip_two_devices():
     x = new()
     device.select(1)
