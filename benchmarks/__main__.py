@@ -37,6 +37,7 @@ ROWS = {
     "mappings": lookup_speed.mappings,
     "small-tensors": check_speed.small_tensors,
     "large-tensor": check_speed.large_tensor,
+    "nan-bytes": check_speed.nan_bytes,
     "pytorch": framework_speed.pytorch,
     "graph-step": graph_speed.graph_step,
     "graph-node": graph_speed.graph_node,

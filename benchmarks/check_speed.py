@@ -21,7 +21,7 @@ from benchmarks.running import (
     real_runtime,
     timed,
 )
-from tests.bed import hip
+from tests.bed import hip, hip_clients
 
 # How many of the three tensors each hook copies, before and after the kernel. The other two are `const`.
 _COPIED = {"digest": 3, "nan": 1}
@@ -48,7 +48,7 @@ class _Loop(NamedTuple):
         return peer.seconds, ours.seconds
 
     def _run(self, copied: int, hook: str | None, folder: Path) -> Cost:
-        variables = real_runtime(hip.VERSIONS[-1], runs_kernels=True)
+        variables = real_runtime(hip.VERSIONS[-1])
         if hook:
             variables = preloaded(folder, variables, _CONFIG.format(size=self.output_bytes, hook=hook))
         command = [build("copying_loop", "-lamdhip64"), hip.code_object(PROGRAMS / "tensors.hip"), *self, copied]
@@ -74,3 +74,21 @@ def large_tensor(bench: Bench) -> Iterator[Figure]:
         peer, ours = (2 * size / seconds for seconds in _Loop(size, 2, 1).race(bench, hook))
         yield Figure(f"C that copies {size >> 20:,} MiB before and after a launch", peer, "GB/s")
         yield Figure(f"{hook} on it, as bfloat16", ours, "GB/s", (Target(0.7 * peer, "0.7 of that", is_least=True),))
+
+
+def nan_bytes(bench: Bench) -> Iterator[Figure]:
+    counts: dict[str, int] = {}
+
+    def run(folder: Path) -> Cost:
+        flags = ["--quiet", "--check", "nan", "--hook", PROGRAMS / "copied_bytes.py"]
+        command = [*INTERPOSE, "run", "-o", "run", *flags, "--", "python", hip_clients.PROGRAMS / "torch_training.py"]
+        call(command, folder, hip_clients.environment())
+        summary = json.loads(call([*INTERPOSE, "show", "run", "--json"], folder).read_text())
+        expect("what the check left out", (summary["counts"], summary["warnings"]), ({}, []))
+        counts.update(json.loads((folder / "bytes.json").read_text()))
+        return Cost(0, 0)
+
+    bench.race(run, most_rounds=1)
+    needed = Target(counts["written"] + counts["overwritten"], "outputs, and inputs that are overwritten")
+    yield Figure("Every tensor before its launch, and the outputs after it", counts["all"] + counts["written"], "kB")
+    yield Figure("Copied by nan in two training steps of a small model", counts["copied"], "kB", (needed,))

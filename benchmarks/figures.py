@@ -7,9 +7,9 @@ from typing import NamedTuple
 #: Stands for a figure whose tool is missing. It carries through arithmetic, into the targets that depend on it.
 UNMEASURED = math.nan
 
-_SCALES = {"ns": 1e9, "µs": 1e6, "ms": 1e3, "s": 1, "MB": 1e-6, "GB/s": 1e-9}
+_SCALES = {"ns": 1e9, "µs": 1e6, "ms": 1e3, "s": 1, "kB": 1e-3, "MB": 1e-6, "GB/s": 1e-9}
 # The most that any row could measure, in the unit's base: a launch, a process's start, a command, a machine, a bus.
-_MOST = {"ns": 0.1, "µs": 1, "ms": 60, "s": 3600, "MB": 1e12, "GB/s": 1e12}
+_MOST = {"ns": 0.1, "µs": 1, "ms": 60, "s": 3600, "kB": 1e12, "MB": 1e12, "GB/s": 1e12}
 
 
 class Failed(Exception):
