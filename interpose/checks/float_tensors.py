@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy
 
 from interpose import Buffer, Use
-from interpose.checks.non_finite import UNWRITTEN, UPDATED, Changes, Tally, can_be_nan
+from interpose.checks.non_finite import UNWRITTEN, UPDATED, Changes, Chunk, Tally, can_be_nan
 
 NO_TENSORS = ("workspace", "tiling")
 _WORD = 8
@@ -23,7 +23,8 @@ class FloatTensor:
         self.writers = [use for use in using if not use.is_read_only]
         self.is_input = not all(map(is_output, using))
         buffer = max((use.buffer for use in using), key=lambda each: (each.exact, each.size))
-        self.buffer = buffer if buffer.exact else replace(buffer, size=self._room(buffer, others))
+        size = buffer.size if buffer.exact else self._room(buffer, others)
+        self.buffer = buffer if size == buffer.size else replace(buffer, size=size)
         self.changes = Changes(buffer.address, buffer.dtype or "", self.buffer.indexes)
         self.was_read_before = False
 
@@ -48,9 +49,9 @@ class FloatTensor:
     def read_after(self) -> None:
         self._read(self.changes.after if self.writers else self.changes.unchanged)
 
-    def _read(self, take: Callable[[int, bytearray], None]) -> None:
+    def _read(self, take: Callable[[int, Chunk], None]) -> None:
         offset = 0
-        for chunk in self.buffer.chunks():
+        for chunk in self.buffer.pieces():
             take(offset, chunk)
             offset += len(chunk)
 

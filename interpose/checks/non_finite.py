@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import numpy
@@ -17,7 +16,7 @@ NAN, INF, UNWRITTEN, UPDATED = "NaN", "Inf", "unwritten", "updated"
 _COMPONENTS = {"complex64": "float32", "complex128": "float64"}
 _FRACTION_BITS = {"float16": 10, "bfloat16": 7, "float32": 23, "float64": 52}
 _POISON_SAMPLE = 8  # bytes
-Chunk = bytes | bytearray
+Chunk = bytes | bytearray | memoryview  # lent only for the call
 
 
 def can_be_nan(dtype: str) -> bool:
@@ -42,6 +41,11 @@ def is_finite(chunk: Chunk, dtype: str) -> bool:
         largest(numpy.frombuffer(chunk, f"i{size}", count)) < infinity
         and largest(numpy.frombuffer(chunk, f"u{size}", count)) < sign | infinity
     )
+
+
+def _is_poison(address: int, chunk: Chunk) -> bool:
+    is_likely = chunk[:_POISON_SAMPLE] == poison_at(address, _POISON_SAMPLE)
+    return is_likely and bytes(chunk) == poison_at(address, len(chunk))
 
 
 @dataclass
@@ -82,12 +86,11 @@ class Changes:
         with numpy.errstate(all="ignore"):
             bad = ~numpy.isfinite(self._values(chunk))
         if (bad & (self._bits(chunk) != self._poison(offset, chunk))).any():
-            self._kept[offset] = chunk
+            self._kept[offset] = bytes(chunk)
 
     def after(self, offset: int, chunk: Chunk) -> None:
         if offset not in self._hashes:
-            poison = partial(poison_at, self.address + offset)
-            self.written = self.written or not chunk.startswith(poison(_POISON_SAMPLE)) or chunk != poison(len(chunk))
+            self.written = self.written or not _is_poison(self.address + offset, chunk)
         elif self._hashes[offset] is not None:
             self.written |= hasher(chunk).intdigest() != self._hashes[offset]
         self._compare(offset, self._kept.pop(offset, None), chunk)

@@ -8,6 +8,8 @@ import interpose
 
 _MAY_HOLD_ADDRESSES = (None, "uint64", "int64", "uint8", "int8")
 _ANY_POINTER = b"\xff" * 8
+_START_SIZE = 4 << 20  # how much of a pooled buffer is searched for the part that the kernel wrote
+Piece = bytes | bytearray | memoryview
 
 
 def setup(options: interpose.Options) -> None:
@@ -43,27 +45,30 @@ class _Digest:
     def __init__(self, name: str, kind: str, buffer: interpose.Buffer) -> None:
         self._buffer = buffer
         self._is_pooled = not buffer.exact and buffer.allocation.may_be_pool
-        self._first_chunks: list[bytes] = []
+        self._starts: list[bytearray] = []  # before and after
         self.entry: dict[str, Any] = {"name": name, "kind": kind, "size": buffer.window, "exact": buffer.exact}
-        self.entry |= {"pooled": self._is_pooled, "before": _hashes(buffer, self._chunks()), "after": None}
+        self.entry |= {"pooled": self._is_pooled, "before": _hashes(buffer, self._pieces()), "after": None}
 
     def finish(self) -> None:
-        self.entry["after"] = _hashes(self._buffer, self._chunks())
-        if self._first_chunks and (size := self._written_size()):
-            self.entry["written"] = {"size": size, "hash": _hashes(self._buffer, [self._first_chunks[1][:size]])}
+        self.entry["after"] = _hashes(self._buffer, self._pieces())
+        if self._starts and (size := self._written_size()):
+            self.entry["written"] = {"size": size, "hash": _hashes(self._buffer, [self._starts[1][:size]])}
 
-    def _chunks(self) -> Iterator[bytes | bytearray]:
+    def _pieces(self) -> Iterator[Piece]:
         if self._buffer.strides and self._buffer.dtype and 0 not in self._buffer.strides:  # the gaps are no part of it
             yield self._buffer.array().tobytes()
             return
-        for position, chunk in enumerate(self._buffer.chunks()):
-            if self._is_pooled and position == 0:
-                self._first_chunks.append(bytes(chunk))
-            yield chunk
+        if not self._is_pooled:
+            yield from self._buffer.pieces()
+            return
+        self._starts.append(start := bytearray())
+        for piece in self._buffer.pieces():
+            start += piece[: _START_SIZE - len(start)]
+            yield piece
 
     def _written_size(self) -> int:
-        """Up to the last element of the first chunk that changed."""
-        old, new = self._first_chunks
+        """Up to the last element of the start that changed."""
+        old, new = self._starts
         if old == new:
             return 0
         changed = (int.from_bytes(old, "little") ^ int.from_bytes(new, "little")).bit_length()
@@ -89,12 +94,13 @@ def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]
     def up_to_next(buffer: interpose.Buffer) -> interpose.Buffer:
         """In a memory pool, a change in one argument must not be put down to the one before it."""
         gaps = (start - buffer.address for start in starts if start > buffer.address)
-        return buffer if buffer.exact else replace(buffer, size=min([buffer.size, *gaps]))
+        size = buffer.size if buffer.exact else min([buffer.size, *gaps])
+        return buffer if size == buffer.size else replace(buffer, size=size)
 
     return [(name, kind, up_to_next(buffer)) for name, kind, buffer in found]
 
 
-def _hashes(buffer: interpose.Buffer, chunks: Iterable[bytes | bytearray]) -> list[str]:
+def _hashes(buffer: interpose.Buffer, chunks: Iterable[Piece]) -> list[str]:
     """The hash of the bytes and, if some are device addresses, which differ between runs, another without those."""
     plain, masked = interpose.hasher(), None
     for chunk in chunks:

@@ -163,6 +163,16 @@ class Buffer:
         for offset in range(0, self.window, CHUNK_SIZE):
             yield self.read(offset, min(CHUNK_SIZE, self.window - offset))
 
+    def pieces(self) -> Iterator[Bytes]:
+        """Like `chunks`, and quicker, since nothing is allocated: each piece is valid only until the next is taken."""
+        window = self.window
+        if 0 < window <= PIECE_SIZE:
+            yield self.memory.read(self.address, window)
+            return
+        with self.memory.pieces(self.address, window) as read:
+            for offset in range(0, window, PIECE_SIZE):
+                yield read(offset, min(PIECE_SIZE, window - offset))
+
     def array(self, dtype: Any = None, count: int | None = None) -> NDArray[Any]:
         """A copy of the window, or of its first `count` elements. `dtype` is a name or anything numpy takes."""
         if dtype is None and self.dtype is None:
@@ -194,7 +204,7 @@ class Buffer:
             raise InputError(f"{size} bytes at offset {offset} do not fit in a buffer of {self.size} bytes")
 
 
-def hasher(data: bytes | bytearray = b"") -> xxhash.xxh3_64:
+def hasher(data: Bytes = b"") -> xxhash.xxh3_64:
     """A hash that keeps up with a device's copies. It is used like those of hashlib."""
     import xxhash
 

@@ -115,6 +115,9 @@ class Device(ABC):
     def allocate_pinned(self, size: int) -> int:
         """Host memory that the device can copy into directly."""
 
+    def prepare_reads(self) -> None:  # noqa: B027
+        """Give up now, if a read that is started would only be left behind."""
+
     @abstractmethod
     def start_read(self, address: int, into: bytearray | memoryview) -> None: ...
 
@@ -122,6 +125,7 @@ class Device(ABC):
         """Wait for the reads that were started."""
 
     def read(self, address: int, into: bytearray) -> None:
+        self.prepare_reads()
         self.start_read(address, into)
         self.finish_reads()
 

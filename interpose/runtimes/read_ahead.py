@@ -19,6 +19,7 @@ class ReadAhead:
         self._address = address
         self._size = size
         self._check = check
+        device.prepare_reads()
         try:
             self._pinned = device.idle_pinned.pop()
         except IndexError:

@@ -72,15 +72,27 @@ class ApplicationDevice(HipDevice):
         self.poll(lambda: self.call("hipEventQuery", event), timeout)
         self._idle_events.append(event)
 
-    def read(self, address: int, into: bytearray) -> None:
+    def prepare_reads(self) -> None:
         if self._was_held_up:
             self._wait_for_own_queue()
+
+    def start_read(self, address: int, into: bytearray | memoryview) -> None:
         try:
-            super().read(address, into)
+            super().start_read(address, into)
         except TimedOut:
-            self._was_held_up = True
-            vars(self).pop("own_stream", None)  # the call that we left behind holds its lock
+            self._leave_own_stream()
             raise
+
+    def finish_reads(self) -> None:
+        try:
+            super().finish_reads()
+        except TimedOut:
+            self._leave_own_stream()
+            raise
+
+    def _leave_own_stream(self) -> None:
+        self._was_held_up = True
+        vars(self).pop("own_stream", None)  # the call that we left behind holds its lock
 
     def write(self, address: int, data: bytes | bytearray) -> None:
         self._wait_for_own_queue()  # the last moment at which we can give up
