@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-import operator
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -253,6 +251,8 @@ class LiveStreamEvent(LiveEvent, StreamEvent):
         self._wait()
 
     def _wait(self) -> None:
+        if self._waited is True and self._address:  # every read comes here
+            return
         if self.captured:
             raise NotRunning("this launch is being captured into a graph, so it does not run now")
         logged = self._record
@@ -267,10 +267,9 @@ class LiveStreamEvent(LiveEvent, StreamEvent):
 
     def annotate(self, name: str, value: Any) -> None:
         try:
-            value = json.loads(json.dumps(value, default=operator.index))  # which takes numpy's integers
+            self._process.journal.append("annotation", **self._identity, name=str(name), value=value)
         except (TypeError, ValueError) as error:
             raise InputError(f"an annotation must be a JSON value: {error}") from None
-        self._process.journal.append("annotation", **self._identity, name=str(name), value=value)
 
 
 def _synchronise(event: LiveStreamEvent) -> Generator[None, None, None]:

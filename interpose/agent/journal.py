@@ -1,4 +1,4 @@
-"""What a process has to tell: its events, and the messages that go with them. Nothing here raises."""
+"""What a process has to tell: its events, and their messages. Only a field that is no JSON value raises."""
 
 from __future__ import annotations
 

@@ -204,6 +204,13 @@ class LaunchReader(LiveStreamEvent, Launch):
     @property
     def _description(self) -> LaunchDescription:
         """As hooks have left it. Nothing here waits for the device, so tiling data that lies there is missing."""
+        return self._describe() if self._edits else self._original_description
+
+    @cached_property
+    def _original_description(self) -> LaunchDescription:
+        return self._describe()
+
+    def _describe(self) -> LaunchDescription:
         logged, (call, runtime, _, _) = self._record, self._entry
         what = (
             runtime_named(runtime).conventions(call),

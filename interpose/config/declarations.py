@@ -21,6 +21,7 @@ class Declarations:
     def __init__(self, entries: Iterable[KernelEntry], names: Sequence[str], code_hash: str | None = None) -> None:
         self._entries = [entry for entry in entries if entry.matches(names, code_hash)]
         self.problems: list[str] = []
+        self._arguments: dict[object, ArgumentEntry] = {}
         self.symbols = {name: value for entry in reversed(self._entries) for name, value in entry.symbols.items()}
 
     def __bool__(self) -> bool:
@@ -32,6 +33,11 @@ class Declarations:
 
     def argument(self, position: int | None, name: str | None, inner: str = "") -> ArgumentEntry:
         """`inner` picks a pointer inside the argument: "+8" in a struct, "[2]" in a list."""
+        if (key := (position, name, inner)) not in self._arguments:
+            self._arguments[key] = self._merged(*key)
+        return self._arguments[key]
+
+    def _merged(self, position: int | None, name: str | None, inner: str) -> ArgumentEntry:
         merged = ArgumentEntry()
         for _, given in reversed(self._tables_for(position, name, inner)):
             merged = replace(merged, **{key: value for key, value in vars(given).items() if value is not None})

@@ -2,6 +2,7 @@
 
 import re
 import struct
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from interpose.errors import InputError
@@ -84,6 +85,7 @@ def is_float(name: str) -> bool:
     return "float" in canonical(name)
 
 
+@cache
 def numpy_dtype(name: str) -> "numpy.dtype[Any]":
     import numpy
 

@@ -37,9 +37,11 @@ class Frameworks:
     def launch(self, kernel: Kernel, upcall: Upcall, arguments: bytes) -> LaunchFacts:
         facts = NO_FACTS
         for framework in self._active:
-            with self._guarded(framework.name):
+            try:  # `_guarded` would cost more than most answers
                 if (more := framework.launch(kernel, upcall, arguments)) is not NO_FACTS:
                     facts = LaunchFacts(more.origin.completed_by(facts.origin), facts.sources + more.sources)
+            except Exception as error:
+                self._switch_off(framework.name, error)
         return facts
 
     def block(self, address: int) -> Block | None:
@@ -78,6 +80,9 @@ class Frameworks:
         try:
             yield
         except Exception as error:
-            self._active = tuple(each for each in self._active if each.name != name)
-            cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
-            self._warn(f"what {name} knows of launches is not used: {cause}; --no-frameworks hides this message")
+            self._switch_off(name, error)
+
+    def _switch_off(self, name: str, error: Exception) -> None:
+        self._active = tuple(each for each in self._active if each.name != name)
+        cause = error if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+        self._warn(f"what {name} knows of launches is not used: {cause}; --no-frameworks hides this message")

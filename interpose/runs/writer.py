@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 import os
 import time
 from collections.abc import Iterator
@@ -23,6 +24,7 @@ EVENTS = "events.jsonl"
 RESERVE = "reserve.jsonl"
 RESERVE_SIZE = 4096
 _PLACES_IN_RESERVE = {"storage_failed": 0, "lost": 2048}  # native/record/files.c uses the room between them
+_to_json = json.JSONEncoder(default=operator.index).encode  # which takes numpy's integers
 
 
 def start_ticks(pid: int) -> int | None:
@@ -61,7 +63,7 @@ class ProcessFolder:
     def append(self, event: str, **fields: Any) -> None:
         """Add a line to the events. One write in append mode, so threads and the shim can all do this."""
         line = _line(event, fields)
-        with open(self.path / EVENTS, "ab", buffering=0, opener=private_opener) as file:
+        with open(f"{self.path}/{EVENTS}", "ab", buffering=0, opener=private_opener) as file:
             written = file.write(line)
             try:
                 while written < len(line):
@@ -97,4 +99,4 @@ class ProcessFolder:
 
 
 def _line(event: str, fields: dict[str, Any]) -> bytes:
-    return (json.dumps({"event": event, "time": time.monotonic_ns(), **fields}) + "\n").encode()
+    return (_to_json({"event": event, "time": time.monotonic_ns(), **fields}) + "\n").encode()
