@@ -10,7 +10,7 @@ import interpose
 from tests.bed import hip, hip_clients, product, pythons
 from tests.bed.hip_clients import PROGRAMS
 
-CHECKS = ("--check", "nan,bounds,pointers")
+CHECKS = ("--check", "races,nan,bounds,pointers")
 NOTE = """
 @interpose.on_launch
 def note(launch):

@@ -30,7 +30,7 @@ graph [4.0, 4.0]
 graph [9.0, 9.0]
 """,
 }
-CHECKS = ("--check", "nan,bounds,pointers,launch")
+CHECKS = ("--check", "races,nan,bounds,pointers,launch")
 NOTE_TENSORS = """
     @interpose.on_launch
     def _(launch):
