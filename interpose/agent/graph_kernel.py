@@ -18,7 +18,7 @@ from interpose.model.launch import GraphLaunch
 from interpose.model.record import ArgumentBlock
 from interpose.runtimes.device import Device
 from interpose.runtimes.editor import Edits
-from interpose.runtimes.graphs import Opening
+from interpose.runtimes.graphs import SteppedLaunch
 from interpose.runtimes.shim import Call, Upcall
 
 
@@ -92,17 +92,17 @@ class ListedKernel(_InGraph):
 
 
 class RunningKernel(_InGraph):
-    """For the hooks of `on_launch`. Without an opening, it spans the graph.
+    """For the hooks of `on_launch`. Without a stepped launch, it spans the graph.
 
     It starts as the application gave it. A hook that changed it when it was captured may do so again, but that only
     gives the hook its buffers back: the graph keeps the change as it was first made.
     """
 
-    def __init__(self, graph: GraphEvent, member: Member, opening: Opening | None) -> None:
+    def __init__(self, graph: GraphEvent, member: Member, stepped: SteppedLaunch | None) -> None:
         super().__init__(graph, member)
-        self._opening = opening
+        self._stepped = stepped
         self._spare_leases: Iterator[Lease] | None = None  # while such a hook runs
-        call = opening.editable_call(member.call) if opening and not member.changes else None
+        call = stepped.editable_call(member.call) if stepped and not member.changes else None
         self._is_editable = call is not None
         self._own_call = call = call or Call.from_buffer_copy(member.call)
         geometry = self._record.geometry
@@ -113,7 +113,7 @@ class RunningKernel(_InGraph):
 
     @property
     def spans_graph(self) -> bool:
-        return self._opening is None
+        return self._stepped is None
 
     def run_selected(self, ordinal: int) -> None:
         for selection in self._state.selections:
@@ -126,16 +126,16 @@ class RunningKernel(_InGraph):
         self._spare_leases = None
         self._state.note_launch(ordinal)
 
-    def run(self, opening: Opening, position: int) -> None:
+    def run(self, stepped: SteppedLaunch, position: int) -> None:
         if self._is_editable:
             self.send_edits()
         try:
             if self._sent or self._own_upcall.skip:
-                opening.run_changed(position, self._own_call if self._sent else None)
+                stepped.run_changed(position, self._own_call if self._sent else None)
                 return
         except Unavailable as error:
             self._refuse_edits(error)
-        opening.run_kernel(position)
+        stepped.run_kernel(position)
 
     def end(self, status: int) -> None:
         self._own_upcall.status = status
@@ -165,7 +165,7 @@ class RunningKernel(_InGraph):
         """The log has one record for the whole graph."""
 
     def _wait(self) -> None:
-        if self._opening is None:
+        if self._stepped is None:
             self._graph.wait()
         else:
             self._wait_for(self.stream, self._log_failure)
@@ -176,5 +176,5 @@ class RunningKernel(_InGraph):
             self._graph._log_wait(time.monotonic_ns(), status)
 
     def _poll(self, device: Device, stream: int, seconds: float) -> None:
-        assert self._opening is not None
-        self._opening.wait(seconds)
+        assert self._stepped is not None
+        self._stepped.wait(seconds)

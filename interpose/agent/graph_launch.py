@@ -15,7 +15,7 @@ from interpose.errors import Unavailable
 from interpose.model import record
 from interpose.model.graph_node import GraphNode
 from interpose.model.launch import Launch
-from interpose.runtimes.graphs import Opening
+from interpose.runtimes.graphs import SteppedLaunch
 from interpose.runtimes.shim import GraphReference
 
 
@@ -55,23 +55,23 @@ class LiveGraphLaunch(GraphEvent):
 
     @cached_property
     def nodes(self) -> Sequence[GraphNode] | None:
-        return self._tables.graphs.opener(self.runtime).nodes(self._upcall)
+        return self._tables.graphs.stepper(self.runtime).nodes(self._upcall)
 
     def enter(self) -> Resume:
         try:
             self.run_hooks([SYNC] * self._process.config.sync + self._process.hooks["on_graph_launch"])
             self._hook = None
-            opening = self._open() if self._wanted else None
-            self._span(opening.stops if opening else ())
-            if opening:
-                self._run(opening)
+            stepped = self._prepare() if self._wanted else None
+            self._span(stepped.stops if stepped else ())
+            if stepped:
+                self._run(stepped)
         except BaseException as error:
             self._failed(error)
         return self.resume
 
-    def _open(self) -> Opening | None:
+    def _prepare(self) -> SteppedLaunch | None:
         try:
-            return self._tables.graphs.opener(self.runtime).open(self._upcall, list(self._wanted), self.wait)
+            return self._tables.graphs.stepper(self.runtime).prepare(self._upcall, list(self._wanted), self.wait)
         except Unavailable as error:
             self.warn(f"hooks see the memory before and after a whole graph, and not at its kernels: {error}")
             return None
@@ -83,38 +83,38 @@ class LiveGraphLaunch(GraphEvent):
             kernel.run_selected(ordinal)
             self.count("kernels whose hooks spanned a whole graph")
 
-    def _run(self, opening: Opening) -> None:
-        upcall, left = self._upcall, len(opening.stops)
+    def _run(self, stepped: SteppedLaunch) -> None:
+        upcall, left = self._upcall, len(stepped.stops)
         upcall.skip = True
         try:
-            opening.begin()
-            for position in opening.stops:
-                opening.run_up_to(position)
-                if opening.status:
+            stepped.begin()
+            for position in stepped.stops:
+                stepped.run_up_to(position)
+                if stepped.status:
                     break
                 left -= 1
-                if not self._run_kernel(opening, position):
+                if not self._run_kernel(stepped, position):
                     break
         finally:
             try:
-                opening.finish()
+                stepped.finish()
             finally:
-                upcall.status = opening.status
+                upcall.status = stepped.status
                 if left:
                     self.count("kernels that hooks did not see, since their graph failed or stalled before them", left)
 
-    def _run_kernel(self, opening: Opening, position: int) -> bool:
+    def _run_kernel(self, stepped: SteppedLaunch, position: int) -> bool:
         """Whether the device still answers."""
         member, ordinal = self._wanted[position]
-        kernel = RunningKernel(self, member, opening)
+        kernel = RunningKernel(self, member, stepped)
         logged = GraphReference.from_address(self._upcall.record + record.LAUNCH.size)
         kernel.run_selected(ordinal)
         failed_before = kernel.has_failed
         logged.running = 0 if failed_before else kernel.index + 1
         try:
-            kernel.run(opening, position)
+            kernel.run(stepped, position)
         finally:
-            kernel.end(opening.status)
+            kernel.end(stepped.status)
         if not kernel.has_failed:
             logged.running = 0
         return not (failed_before or kernel.has_failed)

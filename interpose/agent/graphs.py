@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from interpose.frameworks.framework import LaunchFacts
     from interpose.model.tensors import Source
     from interpose.runtimes.editor import Edits
-    from interpose.runtimes.graphs import GraphOpener
+    from interpose.runtimes.graphs import GraphStepper
 
 
 class Change(NamedTuple):
@@ -47,12 +47,12 @@ class Graphs:
     def __init__(self, process: Process) -> None:
         self._process = process
         self.members: dict[int, Member] = {}  # by launch index
-        self._openers: dict[str, GraphOpener] = {}
+        self._steppers: dict[str, GraphStepper] = {}
 
-    def opener(self, runtime: str) -> GraphOpener:
-        if runtime not in self._openers:
-            self._openers.setdefault(runtime, runtime_named(runtime).graph_opener(self._process.adapter(runtime)))
-        return self._openers[runtime]
+    def stepper(self, runtime: str) -> GraphStepper:
+        if runtime not in self._steppers:
+            self._steppers.setdefault(runtime, runtime_named(runtime).graph_stepper(self._process.adapter(runtime)))
+        return self._steppers[runtime]
 
     def add(self, index: int, member: Member) -> None:
         self.members[index] = member
@@ -67,7 +67,7 @@ class Graphs:
             if member and member.result.edits and member.result.edits.replacement:
                 self._process.adapter(entry.runtime).show_function(call.node_params, member.call.function)
         elif self._process.opens_graphs or entry.variety != GraphChange.BEGIN_GROUP:  # which would add a pause
-            self.opener(entry.runtime).follow(entry, upcall)
+            self.stepper(entry.runtime).follow(entry, upcall)
         self.release_unused()
 
     def release_unused(self) -> None:

@@ -201,7 +201,7 @@ class LiveLaunch(LaunchReader):
     def begin_capture(self) -> None:
         plan = self._state.plan
         if plan and self._state.may_stop_graphs(plan) and not self._upcall.skip:
-            self._tables.graphs.opener(self.runtime).before_capture(self._upcall)
+            self._tables.graphs.stepper(self.runtime).before_capture(self._upcall)
 
     def send_edits(self) -> None:
         """Hand the hooks' changes to the shim or, if they cannot arrive whole, none of them."""
@@ -242,7 +242,7 @@ class LiveLaunch(LaunchReader):
 
     def _before_resuming(self) -> None:
         if self.captured and self._process.opens_graphs:
-            self._tables.graphs.opener(self.runtime).after_capture(self._upcall)
+            self._tables.graphs.stepper(self.runtime).after_capture(self._upcall)
         if self._sent:
             status, is_reshaped = self._upcall.status, self._geometry != self._record.geometry
             if status and (is_reshaped or self._editor.must_match_other_devices):

@@ -91,11 +91,13 @@ class Neighbours:
                     if after != margin.before:
                         streams = sum(device == launch.device for device, _ in list(self._streams))
                         is_alone = sees_all_pointers and streams == 1 and not self._running[thread]
-                        self._tell(launch, margin, after, extents, is_alone)
+                        self._report(launch, margin, after, extents, is_alone)
         finally:
             self._running.pop(thread, None)
 
-    def _tell(self, launch: Launch, margin: _Margin, after: bytearray, extents: list[_Extent], is_alone: bool) -> None:
+    def _report(
+        self, launch: Launch, margin: _Margin, after: bytearray, extents: list[_Extent], is_alone: bool
+    ) -> None:
         extent, name = margin.extent, margin.extent.use.name
         changed = [
             margin.start + at for at, (old, new) in enumerate(zip(margin.before, after, strict=True)) if old != new

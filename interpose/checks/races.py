@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import interpose
 from interpose import GraphLaunch, InputError, Launch, Region, Stream
-from interpose.checks.races_accesses import Access, Mode, Work, Works, regions_of
+from interpose.checks.races_accesses import Access, Mode, Work, WorkCache, regions_of
 from interpose.checks.races_order import Clock, History, Moment, Order, Timeline
 
 # Kernels that wait for one another through memory: those of RCCL, MSCCL, rocSHMEM, vLLM's all-reduce, and HCCL.
@@ -53,7 +53,9 @@ class Races:
         excluded = [excluded] if isinstance(excluded, str) else excluded
         if not isinstance(excluded, list) or not all(isinstance(glob, str) for glob in excluded):
             raise InputError(f'option exclude is a list of kernel names, such as ["ring_*"], not {excluded!r}')
-        self._works = Works((*_COLLECTIVES, *excluded), exact_stacks=options.switch("exact_stacks", default=False))
+        self._work_cache = WorkCache(
+            (*_COLLECTIVES, *excluded), exact_stacks=options.switch("exact_stacks", default=False)
+        )
         self._order = Order()
         self._history: History[tuple[_Done, Access]] = History()
         self._timelines: defaultdict[Stream, Timeline] = defaultdict(Timeline)
@@ -116,7 +118,7 @@ class Races:
                 self._run_kernel(launches[node.kernel], stream, branch, graph.index)
             elif node.kind in ("copy", "fill"):
                 if regions := regions_of(node.writes, node.reads, graph.memory):
-                    work = self._works.of_call(graph, f"a {node.kind} node", stream, regions)
+                    work = self._work_cache.of_call(graph, f"a {node.kind} node", stream, regions)
                     self._touch(graph, _Done(*work, graph=graph.index), self._order.run(branch))
                 else:
                     graph.count(_UNKNOWN_BYTES)
@@ -126,7 +128,7 @@ class Races:
 
     def _run_kernel(self, launch: Launch, stream: Stream | None, timeline: Timeline | None, graph: int | None) -> None:
         arguments = launch.argument_block.data
-        work, has_own_stack = self._works.of_launch(launch, stream, arguments)
+        work, has_own_stack = self._work_cache.of_launch(launch, stream, arguments)
         if work.is_excluded:
             self._order.wait_for_unknown(timeline, f"the kernel {work.name}")
             launch.count("launches that races left out, since they talk across streams")
@@ -137,12 +139,12 @@ class Races:
     ) -> None:
         moment, (_, access, start, size, _) = self._order.run(timeline), regions[0]
         if access != "free":
-            self._touch(event, _Done(*self._works.of_call(event, event.call, stream, regions)), moment)
+            self._touch(event, _Done(*self._work_cache.of_call(event, event.call, stream, regions)), moment)
             return
         if self._history.unordered(moment, start, start + size, writes=True):  # else the call stack is not needed
-            self._touch(event, _Done(*self._works.of_call(event, event.call, stream, regions)), moment)
+            self._touch(event, _Done(*self._work_cache.of_call(event, event.call, stream, regions)), moment)
         self._history.forget(start, start + size)
-        self._works.forget()
+        self._work_cache.forget()
         self._shared -= {address for address in self._shared if 0 <= address - start < size}
 
     def _touch(self, event: Any, done: _Done, moment: Moment) -> None:

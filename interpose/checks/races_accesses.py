@@ -71,7 +71,7 @@ class Work(NamedTuple):
         return left
 
 
-class Works:
+class WorkCache:
     """Sizes and call stacks cost far more than the check itself, so they are looked up once."""
 
     def __init__(self, excluded: Sequence[str], *, exact_stacks: bool) -> None:

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.config.flags import add_declaration_options, from_declaration_options
 from interpose.dumps.dump import Dump, is_dump
 from interpose.errors import InputError
 from interpose.progress import progress
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", type=Path, metavar="A", help="a run or a dump")
     parser.add_argument("b", type=Path, metavar="B", help="another of the same kind")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    add_knowledge_options(parser)
+    add_declaration_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _compare(arguments: argparse.Namespace) -> tuple[str, bool]:
     from interpose.reports import unmatched
 
-    a, b, entries = arguments.a, arguments.b, from_knowledge_options(arguments)
+    a, b, entries = arguments.a, arguments.b, from_declaration_options(arguments)
     if is_dump(a) and is_dump(b):
         from interpose.compare import dump_diff
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.config.flags import add_declaration_options, from_declaration_options
 from interpose.progress import progress
 from interpose.text import counted, printable, say
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", required=True, choices=_FORMATS, help=formats)
     parser.add_argument("-o", "--output", required=True, type=Path, metavar="DIR", help="the folder to write into")
     parser.add_argument("--json", action="store_true", help="print the files written as JSON")
-    add_knowledge_options(parser)
+    add_declaration_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     from interpose.export import files
     from interpose.reports.unmatched import warn_if_no_entry_fits
 
-    stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
+    stored, entries = Dump(arguments.dump), from_declaration_options(arguments)
     warn_if_no_entry_fits(entries, stored)
     dump = informed(stored, entries)
     with progress("Exporting"):

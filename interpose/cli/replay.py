@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from interpose.config import Config
-from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.config.flags import add_declaration_options, from_declaration_options
 from interpose.config.values import Value, parse_seconds, under
 from interpose.errors import InputError
 from interpose.model.selectors import parse_dimensions, parse_size
@@ -56,7 +56,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
         help="call the kernel hung after this long (default: %(default)g)",
     )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    add_knowledge_options(parser)
+    add_declaration_options(parser)
 
 
 def plan_of(arguments: argparse.Namespace) -> "Plan":
@@ -74,7 +74,7 @@ def plan_of(arguments: argparse.Namespace) -> "Plan":
             raise InputError(f"--{name} takes a number of 0 or more")
     with under("--wait-timeout"):
         timeout = parse_seconds(arguments.wait_timeout)
-    stored, entries = Dump(arguments.dump), from_knowledge_options(arguments)
+    stored, entries = Dump(arguments.dump), from_declaration_options(arguments)
     warn_if_no_entry_fits(entries, stored)
     dump = informed(stored, entries)
     return Plan(dump, Edits(dump, []), Overrides(), Tolerance(arguments.rtol, arguments.atol), 1, timeout)

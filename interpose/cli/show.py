@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.config.flags import add_declaration_options, from_declaration_options
 from interpose.dumps.dump import Dump, is_dump
 from interpose.errors import InputError
 from interpose.progress import progress
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("path", type=Path, metavar="RUN|DUMP", help="a folder, such as interpose.out/latest")
     parser.add_argument("--address", metavar="A", help="a fault address in hex: say whose memory it is")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    add_knowledge_options(parser)
+    add_declaration_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -30,7 +30,7 @@ def _dump(arguments: argparse.Namespace) -> str:
 
     if arguments.address is not None:
         raise InputError(f"--address needs a run's allocation table, and {arguments.path} is a dump")
-    dump, entries = Dump(arguments.path), from_knowledge_options(arguments)
+    dump, entries = Dump(arguments.path), from_declaration_options(arguments)
     warn_if_no_entry_fits(entries, dump)
     report = dump_report.describe(dump, entries)
     return json.dumps(report, indent=2) if arguments.json else dump_report.render(report)
@@ -42,7 +42,7 @@ def _run(arguments: argparse.Namespace) -> str:
     from interpose.runs.process import read_processes
 
     address = None if arguments.address is None else _parse_address(arguments.address)
-    entries = from_knowledge_options(arguments)
+    entries = from_declaration_options(arguments)
     processes = read_processes(arguments.path, entries)
     failures = crashes(processes, address=address, for_text=not arguments.json)
     report = summary.summarize(arguments.path, processes, entries)

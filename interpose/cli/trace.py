@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-from interpose.config.flags import add_knowledge_options, from_knowledge_options
+from interpose.config.flags import add_declaration_options, from_declaration_options
 from interpose.errors import InputError
 from interpose.model.selectors import Selectors, parse_globs
 from interpose.progress import progress
@@ -30,14 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rank", metavar="R", help="only these ranks, such as 0 or 0,2-4")
     parser.add_argument("--format", choices=("text", "jsonl", "perfetto"), default="text", help="default: text")
     parser.add_argument("--json", dest="format", action="store_const", const="jsonl", help="same as --format jsonl")
-    add_knowledge_options(parser)
+    add_declaration_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from interpose.export import perfetto
     from interpose.reports import unmatched
 
-    entries = from_knowledge_options(arguments)
+    entries = from_declaration_options(arguments)
     globs = parse_globs(arguments.kernel) if arguments.kernel else None
     ranks = Selectors.parse(rank=arguments.rank)
     with progress("Reading"):

@@ -36,9 +36,9 @@ _MOMENTS = {"before": "inputs", "after": "outputs"}
 _MOST_SHOWN = 40
 
 
-def compare(a: Dump, b: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any]:
+def compare(a: Dump, b: Dump, entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
     problems: list[str] = []
-    one, other = (informed(dump, knowledge, problems.append) for dump in (a, b))
+    one, other = (informed(dump, entries, problems.append) for dump in (a, b))
     for folder in (one, other):
         folder.check_files()
     one, other = _share_names(one, other), _share_names(other, one)

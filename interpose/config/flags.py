@@ -53,10 +53,10 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     for setting in SETTINGS:
         short = ["-o"] if setting.key == "output" else []
         settings.add_argument(*short, setting.flag, help=setting.help, **_takes(setting.metavar))
-    add_knowledge_options(parser)
+    add_declaration_options(parser)
 
 
-def add_knowledge_options(parser: argparse.ArgumentParser) -> None:
+def add_declaration_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-c", "--config", metavar="FILE", help="a configuration file")
     parser.add_argument(
         "--dtype", action="append", metavar="ARG=TYPE", help="an argument's element type, by name or index; repeatable"
@@ -77,7 +77,7 @@ def from_run_options(options: argparse.Namespace) -> Config:
     return replace(config, **settings, hooks=hooks, kernels=_with_dtypes(config.kernels, options))
 
 
-def from_knowledge_options(options: argparse.Namespace) -> tuple[KernelEntry, ...]:
+def from_declaration_options(options: argparse.Namespace) -> tuple[KernelEntry, ...]:
     config = load(options.config) if options.config is not None else Config()
     verify(replace(config, hooks=()))
     return _with_dtypes(config.kernels, options)

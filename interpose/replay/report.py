@@ -57,8 +57,8 @@ def render(report: dict[str, Any]) -> str:
     lines = _comparison(report)
     for name in report["checks"]:
         messages = [finding["message"] for finding in report["findings"] if finding["check"] == name]
-        silence = f"not checked, since {why}" if (why := report["unchecked"].get(name)) else "nothing found"
-        lines += [f"{name}: {message}" for message in messages or [silence]]
+        verdict = f"not checked, since {why}" if (why := report["unchecked"].get(name)) else "nothing found"
+        lines += [f"{name}: {message}" for message in messages or [verdict]]
     return "\n".join(map(printable, lines))
 
 

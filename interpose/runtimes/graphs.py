@@ -9,7 +9,7 @@ from interpose.model.graph_node import GraphNode
 from interpose.runtimes.shim import Call, Entry, Upcall
 
 
-class Opening(ABC):
+class SteppedLaunch(ABC):
     """One launch of a graph, which we make in the application's place. Once it has begun, `finish` must follow."""
 
     #: The positions, of those asked for, at which it stops.
@@ -44,7 +44,7 @@ class Opening(ABC):
         """Let the rest run."""
 
 
-class GraphOpener(ABC):
+class GraphStepper(ABC):
     @abstractmethod
     def follow(self, entry: Entry, upcall: Upcall) -> None:
         """The application has built, changed or destroyed a graph."""
@@ -60,5 +60,5 @@ class GraphOpener(ABC):
         return None
 
     @abstractmethod
-    def open(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> Opening:
+    def prepare(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> SteppedLaunch:
         """`wait` waits for the stream. Raises Unavailable, with the reason, if this graph can only run as a whole."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
-    from interpose.runtimes.graphs import GraphOpener
+    from interpose.runtimes.graphs import GraphStepper
     from interpose.runtimes.library import Installation
     from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
@@ -71,7 +71,7 @@ class Runtime:
     def ordering(self, shim: Shim) -> Ordering:
         raise NotImplementedError
 
-    def graph_opener(self, adapter: Adapter) -> GraphOpener:
+    def graph_stepper(self, adapter: Adapter) -> GraphStepper:
         raise NotImplementedError
 
     def unused_code_finder(self, shim: Shim) -> Callable[[], Iterable[str]]:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from interpose.errors import Unavailable
 from interpose.runtimes.cann.adapter import ApplicationDevice, CannAdapter
 from interpose.runtimes.cann.device import CannDevice
-from interpose.runtimes.graphs import GraphOpener, Opening
+from interpose.runtimes.graphs import GraphStepper, SteppedLaunch
 from interpose.runtimes.shim import Entry, GraphChange, Upcall
 
 _WORD, _WORDS_IN_PAGE = 8, 512
@@ -55,7 +55,7 @@ class _Model:
                     self.device.free(page)
 
 
-class _Paused(Opening):
+class _Paused(SteppedLaunch):
     def __init__(self, adapter: CannAdapter, model: _Model, upcall: Upcall, stops: Sequence[int]) -> None:
         self._adapter, self._model, self._device = adapter, model, adapter.device(upcall.device)
         self._call = call = upcall.call.contents
@@ -109,7 +109,7 @@ class _Paused(Opening):
             self.status = self._adapter.here("rtStreamSynchronizeWithTimeout", self._stream, self._timeout)
 
 
-class CannGraphOpener(GraphOpener):
+class CannGraphStepper(GraphStepper):
     def __init__(self, adapter: CannAdapter) -> None:
         self._adapter = adapter
         self._models: dict[int, _Model] = {}  # those that are captured; a model that is built may have loops
@@ -153,7 +153,7 @@ class CannGraphOpener(GraphOpener):
         if before is not None and model.add_pause(self._adapter, upcall) == before + 1:
             model.pauses[position] = before
 
-    def open(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> Opening:
+    def prepare(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> SteppedLaunch:
         if (model := self._models.get(upcall.call.contents.launched_graph)) is None:
             raise Unavailable("it was built on bound streams, and not by a capture")
         stops = sorted((each for each in positions if each in model.pauses), key=model.pauses.__getitem__)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
-    from interpose.runtimes.graphs import GraphOpener
+    from interpose.runtimes.graphs import GraphStepper
     from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
@@ -69,12 +69,12 @@ class CannRuntime(Runtime):
 
         return CannOrdering(shim)
 
-    def graph_opener(self, adapter: Adapter) -> GraphOpener:
+    def graph_stepper(self, adapter: Adapter) -> GraphStepper:
         from interpose.runtimes.cann.adapter import CannAdapter
-        from interpose.runtimes.cann.graphs import CannGraphOpener
+        from interpose.runtimes.cann.graphs import CannGraphStepper
 
         assert isinstance(adapter, CannAdapter)
-        return CannGraphOpener(adapter)
+        return CannGraphStepper(adapter)
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.cann.editor import CannEditor

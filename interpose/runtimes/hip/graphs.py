@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from interpose.errors import Unavailable
 from interpose.model.graph_node import GraphNode
-from interpose.runtimes.graphs import GraphOpener, Opening
+from interpose.runtimes.graphs import GraphStepper, SteppedLaunch
 from interpose.runtimes.hip.adapter import HipAdapter
 from interpose.runtimes.hip.graph_copy import GraphCopy, Piece
 from interpose.runtimes.hip.graph_nodes import Nodes
@@ -21,7 +21,7 @@ from interpose.runtimes.shim import HOST_SYMBOL, Call, Entry, GraphChange, Upcal
 _ARGUMENT_COUNTS = {"SetParams1D": 4, "SetParamsFromSymbol": 5, "SetParamsToSymbol": 5}
 
 
-class _Pieces(Opening):
+class _Pieces(SteppedLaunch):
     def __init__(self, adapter: HipAdapter, copy: GraphCopy, upcall: Upcall, numbers: dict[int, int]) -> None:
         self._adapter, self._copy, self._numbers = adapter, copy, numbers
         self._stream, self._device = adapter.shim.stream_of(upcall.call.contents), upcall.device
@@ -66,7 +66,7 @@ class _Pieces(Opening):
             self._copy.note_launch(self._stream)
 
 
-class HipGraphOpener(GraphOpener):
+class HipGraphStepper(GraphStepper):
     def __init__(self, adapter: HipAdapter) -> None:
         self._adapter, self._nodes = adapter, Nodes(adapter.shim)
         self._copies: dict[int, GraphCopy | str] = {}  # by executable graph: its copy, or why there is none
@@ -131,7 +131,7 @@ class HipGraphOpener(GraphOpener):
         except Unavailable:
             return None
 
-    def open(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> Opening:
+    def prepare(self, upcall: Upcall, positions: Sequence[int], wait: Callable[[], None]) -> SteppedLaunch:
         copy = self._copy_of(upcall)
         kernels = [number for number, leaf in enumerate(copy.leaves) if leaf.kind == "kernel"]
         return _Pieces(self._adapter, copy, upcall, {position: kernels[position] for position in positions})

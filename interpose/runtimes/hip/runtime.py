@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from interpose.runtimes.adapter import Adapter
     from interpose.runtimes.device import Caller, Device
     from interpose.runtimes.editor import Context, Editor
-    from interpose.runtimes.graphs import GraphOpener
+    from interpose.runtimes.graphs import GraphStepper
     from interpose.runtimes.ordering import Ordering
     from interpose.runtimes.other_build import OtherBuild
     from interpose.runtimes.replayer import Replayer
@@ -59,12 +59,12 @@ class HipRuntime(Runtime):
 
         return HipOrdering(shim)
 
-    def graph_opener(self, adapter: Adapter) -> GraphOpener:
+    def graph_stepper(self, adapter: Adapter) -> GraphStepper:
         from interpose.runtimes.hip.adapter import HipAdapter
-        from interpose.runtimes.hip.graphs import HipGraphOpener
+        from interpose.runtimes.hip.graphs import HipGraphStepper
 
         assert isinstance(adapter, HipAdapter)
-        return HipGraphOpener(adapter)
+        return HipGraphStepper(adapter)
 
     def editor(self, adapter: Adapter, upcall: Upcall, context: Context) -> Editor:
         from interpose.runtimes.hip.editor import HipEditor

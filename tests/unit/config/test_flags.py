@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from interpose.config import Config, verify
-from interpose.config.flags import add_knowledge_options, add_run_options, from_knowledge_options, from_run_options
+from interpose.config.flags import add_declaration_options, add_run_options, from_declaration_options, from_run_options
 from interpose.errors import InputError
 
 FILE = """
@@ -64,7 +64,7 @@ def test_a_backslash_in_the_working_directory_reaches_the_application(tmp_path, 
 
 def test_dtype_overrides_the_file_and_reaches_other_kernels():
     line = "-c hooks.toml --dtype x=bf16 --dtype other=half --dtype 2=float"
-    own, rest = from_knowledge_options(parsed(line, add_knowledge_options))
+    own, rest = from_declaration_options(parsed(line, add_declaration_options))
     assert (own.args["x"].dtype, own.args["x"].size.evaluate({})) == ("bfloat16", 16)
     assert rest.matches(["any"], None) and rest.args[2].dtype == "float32"
     config = from_run_options(parsed(line))
