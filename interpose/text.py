@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -31,6 +32,10 @@ def byte_count(size: int) -> str:
 def counted(count: int, noun: str) -> str:
     plural = noun + ("es" if noun.endswith(("s", "ch")) else "s")
     return f"{count:,} {noun if count == 1 else plural}"
+
+
+def dimensions(sizes: Iterable[int]) -> str:
+    return "x".join(map(str, sizes))
 
 
 def some_of(names: list[str], most: int = 4) -> str:

@@ -17,6 +17,7 @@ from interpose.caching import cached_property
 from interpose.errors import Error, InputError
 from interpose.model.kernel import Kernel
 from interpose.runtimes.shim import BY_KEY, BY_NAME, RUNTIMES, Entry, NativeBinary, Passing, Source, Upcall
+from interpose.text import some_of
 
 if TYPE_CHECKING:
     from interpose.agent.events import Resume
@@ -169,7 +170,7 @@ def _by_key(process: Process, loaded: Loaded, image: Image, key: int) -> KernelC
     if code := image.kernel_for_key(key):
         return code
     keys = sorted(kernel.tiling_key or 0 for kernel in image.kernels)
-    shown = ", ".join(map(str, keys[:_KEYS_SHOWN])) + f" and {len(keys) - _KEYS_SHOWN} more" * (len(keys) > _KEYS_SHOWN)
+    shown = some_of(list(map(str, keys)), _KEYS_SHOWN)
     name = f" ({image.kernels[0].name})" if keys else ""
     message = f"{loaded.label}{name} has no kernel for tiling key {key}; its keys are {shown or 'none'}"
     process.journal.warn(message, stops_launches=True)

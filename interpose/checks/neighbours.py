@@ -46,7 +46,7 @@ class _Extent(NamedTuple):
 
     @property
     def may_be_written(self) -> bool:
-        return not self.use.is_read_only and self.use.buffer.role != "input"
+        return not self.use.is_read_only
 
     @property
     def padding(self) -> int:

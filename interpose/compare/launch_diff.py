@@ -9,6 +9,7 @@ from interpose.model import formatting
 from interpose.model.description import LaunchDescription
 from interpose.model.slots import WORD, Slot, decode_tiling, labelled
 from interpose.runs.launch import StoredLaunch
+from interpose.text import dimensions
 
 _USER_ADDRESSES = range(1 << 40, 1 << 48)
 
@@ -50,8 +51,8 @@ def compare(
 def _settings(launch: StoredLaunch, described: LaunchDescription) -> dict[str, str]:
     geometry = described.geometry
     return {
-        "grid": formatting.dimensions(geometry.grid),
-        "block": formatting.dimensions(geometry.block),
+        "grid": dimensions(geometry.grid),
+        "block": dimensions(geometry.block),
         "shared_memory": str(geometry.shared_memory),
         **{name: str(value) for name, value in described.attributes.items()},
         "tiling_key": str(launch.kernel.tiling_key),

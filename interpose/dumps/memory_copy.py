@@ -16,7 +16,7 @@ from interpose.model.manifest import Region
 from interpose.model.memory import Bytes
 from interpose.model.slots import WORD, Slot, slot_names
 from interpose.runtimes.runtime import runtime_named
-from interpose.text import byte_count
+from interpose.text import byte_count, some_of
 
 _MOST_NAMED = 5
 
@@ -116,9 +116,8 @@ class MemoryCopy:
     def _leave_out(self, what: str, positions: list[int], reason: str) -> None:
         if positions:
             names = buffer_names(self._manifest)
-            named = ", ".join(names[position] for position in positions[:_MOST_NAMED])
-            more = f" and {len(positions) - _MOST_NAMED:,} more" if len(positions) > _MOST_NAMED else ""
-            self._manifest.left_out.append(f"{what} {named}{more}: {reason}")
+            named = some_of([names[position] for position in positions], _MOST_NAMED)
+            self._manifest.left_out.append(f"{what} {named}: {reason}")
 
     def _name_unreached_variables(self) -> None:
         launch = self._launch

@@ -7,10 +7,11 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from interpose.model.formatting import arguments, dimensions
+from interpose.model.formatting import arguments
 from interpose.runs.launch import StoredLaunch
 from interpose.runs.process import Process
 from interpose.runs.process_files import ProcessFiles
+from interpose.text import dimensions
 
 
 def lines(processes: Sequence[Process], launches: Iterable[StoredLaunch]) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +11,7 @@ from interpose.datatypes import dtypes
 from interpose.errors import InputError
 from interpose.model.description import LaunchDescription
 from interpose.model.slots import WORD, Slot, decode_tiling, labelled
-from interpose.text import printable
+from interpose.text import dimensions, printable
 
 if TYPE_CHECKING:
     from interpose.datatypes.layouts import Layout
@@ -50,10 +50,6 @@ def heading(launch: LaunchDescription) -> str:
     if launch.stream:
         words.append(f"stream={launch.stream:#x}")
     return " ".join(words)
-
-
-def dimensions(sizes: Sequence[int]) -> str:
-    return "x".join(map(str, sizes))
 
 
 def arguments(launch: LaunchDescription, locate: Locate) -> list[tuple[str, str]]:

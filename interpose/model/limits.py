@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from interpose.model.record import Dimensions
+from interpose.text import dimensions
 
 
 class Limits(NamedTuple):
@@ -43,18 +44,19 @@ class Limits(NamedTuple):
             return {}
         for name, sizes in ("block", block), ("grid", work_items or grid):
             if 0 in sizes:
-                return {"has_grid": f"the {name} is {_shown(sizes)}, and each size must be at least 1"}
+                return {"has_grid": f"the {name} is {dimensions(sizes)}, and each size must be at least 1"}
         return dict((*self._of_block(block, shared_memory), *self._of_grid(grid, block, work_items)))
 
     def _of_block(self, block: Dimensions, shared_memory: int) -> Iterator[tuple[str, str]]:
         size = math.prod(block)
-        has = f"the block of {_shown(block)} has {size:,} work-items"
+        has = f"the block of {dimensions(block)} has {size:,} work-items"
         if self.device_block and size > self.device_block:
             yield "device_block", f"{has}, and the device allows {self.device_block:,}"
         elif self.kernel_block and size > self.kernel_block:
             yield "kernel_block", f"{has}, and the kernel was built for at most {self.kernel_block:,}"
         elif self.required_block and block != self.required_block:
-            yield "required_block", f"the block is {_shown(block)}, and the kernel needs {_shown(self.required_block)}"
+            needed = dimensions(self.required_block)
+            yield "required_block", f"the block is {dimensions(block)}, and the kernel needs {needed}"
         static = self.static_shared_memory or 0
         if self.shared_memory and static + shared_memory > self.shared_memory:
             parts = f" ({static:,} static and {shared_memory:,} dynamic)" if static else ""
@@ -77,7 +79,3 @@ class Limits(NamedTuple):
             yield "blocks", f"{has}, and the limit is {self.blocks:,}"
         elif self.cores and math.prod(grid) > self.cores:
             yield "cores", f"{has} that wait for each other, and the device has {self.cores:,} cores for them"
-
-
-def _shown(sizes: Dimensions) -> str:
-    return "x".join(map(str, sizes))

@@ -13,10 +13,10 @@ from interpose.dumps.folder import DumpFolder
 from interpose.errors import InputError, Refused
 from interpose.frameworks.triton_cache import dtypes_of_build
 from interpose.model.description import LaunchDescription
-from interpose.model.formatting import dimensions
 from interpose.model.record import Dimensions, Geometry
 from interpose.runtimes.other_build import OtherBuild
 from interpose.runtimes.runtime import runtime_named
+from interpose.text import dimensions
 
 
 class Overrides(NamedTuple):

@@ -34,7 +34,6 @@ from interpose.runtimes.shim import (
     words_at,
 )
 
-_MOST_SIZE_WORDS = 1000
 _CONTEXT_LEVEL = 1
 _BATCH_MODE = 1  # all blocks start together
 _MAGIC_PLAIN_AICPU = 0xABCEED51  # the shim also gives it to code that is loaded in a CPU kernel mode
@@ -175,4 +174,4 @@ class _RuntimeAddresses(NamedTuple):
 
 def _size_words(upcall: Upcall) -> list[int]:
     head = words_at(upcall.size_words, 2)
-    return words_at(upcall.size_words, min(2 + (head[1] & 0xFFFFFFFF), _MOST_SIZE_WORDS)) if head else []
+    return words_at(upcall.size_words, min(2 + (head[1] & 0xFFFFFFFF), sizes.MOST_SIZE_WORDS)) if head else []

@@ -9,12 +9,12 @@ from interpose.model.record import HAS_TILING
 from interpose.model.slots import WORD
 from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.runtimes.cann.replayer import SIMT_LAUNCH, launch_call, launch_options, padding, task_config
+from interpose.runtimes.cann.sizes import MOST_SIZE_WORDS
 from interpose.runtimes.runtime import CppParts
 from interpose.templates import c_string, template
 
 _CONTAINER_TYPES = {MAGIC_VECTOR: 1, MAGIC_CUBE: 2}  # 0 is mix
 _LIST_WORD, _WORKSPACE_WORD = 2 << 56, 4 << 56
-_MOST_SIZE_WORDS = 998
 
 
 def cpp_parts(manifest: Manifest, image: Image) -> CppParts:
@@ -89,7 +89,7 @@ def _size_words(manifest: Manifest) -> list[int]:
         else:
             size = sizes.get(offset, 0) if inline is None else len(inline)
             entry = [size | _WORKSPACE_WORD * (kinds.get(offset) == "workspace")]
-        if kinds.get(offset) == "overflow" or len(words) + len(entry) > _MOST_SIZE_WORDS:
+        if kinds.get(offset) == "overflow" or 2 + len(words) + len(entry) > MOST_SIZE_WORDS:
             break
         words += entry
     return [skipped << 32 | len(words), *words]

@@ -10,7 +10,7 @@ from interpose.runtimes.device import CallFailed, Device
 
 _HOST_TO_DEVICE, _DEVICE_TO_HOST = 1, 2
 _HIGH_BANDWIDTH_MEMORY = 2
-_APPLICATION_MODULE = 33
+APPLICATION_MODULE = 33
 
 
 class CannDevice(Device):
@@ -45,7 +45,7 @@ class CannDevice(Device):
         return self.call("rtStreamQuery", stream)
 
     def allocate(self, size: int) -> int:
-        return self.result("rtMalloc", ..., size, _HIGH_BANDWIDTH_MEMORY, _APPLICATION_MODULE)
+        return self.result("rtMalloc", ..., size, _HIGH_BANDWIDTH_MEMORY, APPLICATION_MODULE)
 
     def free(self, address: int) -> None:
         self.check("rtFree", address)
@@ -56,7 +56,7 @@ class CannDevice(Device):
         return (start, size.value) if start else None
 
     def allocate_pinned(self, size: int) -> int:
-        return self.result("rtMallocHost", ..., size, _APPLICATION_MODULE)
+        return self.result("rtMallocHost", ..., size, APPLICATION_MODULE)
 
     def start_read(self, address: int, into: bytearray | memoryview) -> None:
         # It finishes at once. An asynchronous copy would take one of the application's limited streams.

@@ -16,7 +16,7 @@ from interpose.runtimes.cann.abi import (
     TaskConfig,
     option_list,
 )
-from interpose.runtimes.cann.device import CannDevice
+from interpose.runtimes.cann.device import APPLICATION_MODULE, CannDevice
 from interpose.runtimes.cann.registering import key_for, magic_for
 from interpose.runtimes.device import Caller, as_word
 from interpose.runtimes.replayer import Replayer
@@ -28,8 +28,8 @@ if TYPE_CHECKING:
 
 SIMT_LAUNCH = "rtLaunchSIMTKernelWithHostArgs"
 _BLOCK = 32
-_HUGE_PAGE, _HUGE_PAGE_TYPE, _ON_DEVICE, _APPLICATION_MODULE = 2 << 20, 1, 1, 33
-_MEMORY_PROPERTIES = struct.pack("<4I16x", _ON_DEVICE, 0, _APPLICATION_MODULE, _HUGE_PAGE_TYPE)  # rtDrvMemProp_t
+_HUGE_PAGE, _HUGE_PAGE_TYPE, _ON_DEVICE = 2 << 20, 1, 1
+_MEMORY_PROPERTIES = struct.pack("<4I16x", _ON_DEVICE, 0, APPLICATION_MODULE, _HUGE_PAGE_TYPE)  # rtDrvMemProp_t
 
 
 def launch_call(launch: LaunchDescription, key: int | None) -> str:

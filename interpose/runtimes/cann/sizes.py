@@ -6,11 +6,12 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.errors import InputError
+from interpose.model.slots import WORD
 
 if TYPE_CHECKING:
     from interpose.binaries import Parameter
 
-WORD = 8
+MOST_SIZE_WORDS = 1000  # with the two that come first
 _TYPE_SHIFT = 56
 _LOW_HALF = (1 << 32) - 1
 _SIZED_ROLES = {0: "tensor", 3: "tiling", 4: "workspace"}

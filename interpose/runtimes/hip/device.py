@@ -7,7 +7,7 @@ import ctypes
 from interpose.caching import cached_property
 from interpose.runtimes.device import CallFailed, Device
 
-_NON_BLOCKING = 1
+NON_BLOCKING = 1
 _LOCATION_DEVICE = 1
 _DIRECTION_FROM_ADDRESSES = 4
 _UNKNOWN_SIZE = (1 << 64) - 1
@@ -31,7 +31,7 @@ class HipDevice(Device):
     @cached_property
     def own_stream(self) -> int:
         """Copies go here: a synchronous copy waits for other streams, and ends any graph capture in the process."""
-        return self.result("hipStreamCreateWithPriority", ..., _NON_BLOCKING, self.STREAM_PRIORITY)
+        return self.result("hipStreamCreateWithPriority", ..., NON_BLOCKING, self.STREAM_PRIORITY)
 
     def runtime_version(self) -> str | None:
         version = ctypes.c_int()

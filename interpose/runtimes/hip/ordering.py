@@ -10,10 +10,10 @@ from collections.abc import Iterable
 from interpose.caching import cached_property
 from interpose.model.memory import Allocation
 from interpose.model.operations import Region, Step, Stream
+from interpose.runtimes.hip.device import NON_BLOCKING
 from interpose.runtimes.ordering import Ordering
 from interpose.runtimes.shim import ON_STREAM, PER_THREAD_STREAM, WORK_ITEMS, Call, Entry, Shim, Task
 
-_NON_BLOCKING = 1
 # The oldest release whose source we read. There, hipMemset and a hipMemcpy within a device return before their end.
 _RETURNS_EARLY_SINCE = 50_700_000
 _ON_DEVICE = ("device", "mapped", "graph")
@@ -68,7 +68,7 @@ class HipOrdering(Ordering):
         flags = ctypes.c_uint32()
         self.here("hipStreamGetFlags", handle, flags)
         own = self.here("hipGetStreamDeviceId", handle) if self.here.has("hipGetStreamDeviceId") else -1
-        is_blocking = not flags.value & _NON_BLOCKING
+        is_blocking = not flags.value & NON_BLOCKING
         label = f"{'' if is_blocking else 'non-blocking '}stream {handle:#x}"
         return self._add(handle, handle, device if own < 0 else own, label, is_blocking=is_blocking)
 
