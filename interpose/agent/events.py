@@ -147,14 +147,14 @@ class LiveEvent(Event):
         place = (device.number, self._identity["kernel"] or (self.call, stream), self._returned)
         held = process.scratch.take_held(device, stream)
         try:
-            self._poll(device, stream, process.patience.seconds(queue, place))
+            self._poll(device, stream, process.timeouts.seconds(queue, place))
             if fault := process.shim.agent.cann_faults[device.number % MOST_DEVICES]:
                 raise CallFailed("the device's earlier work", fault)
         except Unavailable as error:
             process.scratch.hold(held, stream)
             self._waited = error
             if isinstance(error, TimedOut):
-                process.patience.note_timeout(queue, place)
+                process.timeouts.note_timeout(queue, place)
                 self._waited = TimedOut(
                     f"the stream was busy for over {self._adapter.timeout:g} s, so later waits at this place are "
                     "brief; raise wait_timeout if the work is only slow"
@@ -163,7 +163,7 @@ class LiveEvent(Event):
             on_result(error.status if isinstance(error, CallFailed) else _TIMED_OUT)
             raise Unavailable(str(self._waited)) from None
         self._waited = True
-        process.patience.note_idle(queue)
+        process.timeouts.note_idle(queue)
         process.scratch.give_back(held)
         on_result(0)
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from interpose.agent.journal import Journal
 from interpose.agent.loading import Hook, can_use_frameworks
-from interpose.agent.patience import Patience
 from interpose.agent.scratch import Scratch
+from interpose.agent.timeouts import Timeouts
 from interpose.caching import cached_property
 from interpose.config import Config
 from interpose.frameworks.registry import Frameworks
@@ -57,7 +57,7 @@ class Process:
         self.opens_graphs = config.sync or any(hook.in_graphs for hook in self.hooks["on_launch"])
         self.ids = itertools.count(1)  # of kernels and graphs
         self.scratch = Scratch()
-        self.patience = Patience(config.wait_timeout)
+        self.timeouts = Timeouts(config.wait_timeout)
         self.adapters: dict[str, Adapter] = {}
         self.frameworks = Frameworks(self.journal.warn)
 
@@ -87,6 +87,6 @@ class Process:
 
     def release_devices(self) -> None:
         self.scratch.free_idle()
-        self.patience.forget_streams()
+        self.timeouts.forget_streams()
         for adapter in self.adapters.values():
             adapter.reset()

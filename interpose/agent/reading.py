@@ -26,7 +26,7 @@ from interpose.model.limits import Limits
 from interpose.model.memory import Allocation, Buffer
 from interpose.model.origin import Origin
 from interpose.model.record import ArgumentBlock, Dimensions, Geometry
-from interpose.model.selectors import parse_dimensions, parse_size
+from interpose.model.selectors import parse_dimensions, parse_uint32
 from interpose.model.slots import Slot, labelled, tiling_slot
 from interpose.model.tensors import Source, Tensors
 from interpose.runtimes.editor import Edits
@@ -125,7 +125,7 @@ class LaunchReader(LiveStreamEvent, Launch):
 
     @shared_memory.setter
     def shared_memory(self, size: int) -> None:
-        self._change_geometry(shared_memory=parse_size(size))
+        self._change_geometry(shared_memory=parse_uint32(size))
 
     @property
     def attributes(self) -> Mapping[str, int]:

@@ -11,7 +11,7 @@ from interpose.config import Config
 from interpose.config.flags import add_declaration_options, from_declaration_options
 from interpose.config.values import Value, parse_seconds, under
 from interpose.errors import InputError
-from interpose.model.selectors import parse_dimensions, parse_size
+from interpose.model.selectors import parse_dimensions, parse_uint32
 
 if TYPE_CHECKING:
     from interpose.replay.plan import Plan
@@ -97,7 +97,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.code,
         _parsed("--grid", parse_dimensions, arguments.grid),
         _parsed("--block", parse_dimensions, arguments.block),
-        _parsed("--shared-memory", parse_size, arguments.shared_memory),
+        _parsed("--shared-memory", parse_uint32, arguments.shared_memory),
     )
     plan = plan_of(arguments)
     plan = plan._replace(edits=Edits(plan.dump, arguments.set), overrides=overrides, repeat=arguments.repeat)

@@ -128,7 +128,7 @@ def parse_integer(value: object, least: int = 0, most: int = (1 << 63) - 1) -> i
     return value
 
 
-def parse_size(value: object) -> int:
+def parse_uint32(value: object) -> int:
     """A number of bytes, or of blocks, that a launch call can take."""
     return parse_integer(value, 0, (1 << 32) - 1)
 
@@ -137,7 +137,7 @@ def parse_dimensions(value: object) -> tuple[int, int, int]:
     """One to three numbers, in a sequence or as "X,Y,Z". Those left out are 1."""
     given = re.split("[,x]", value) if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
     with suppress(InputError):
-        if 1 <= len(given) <= 3 and 0 not in (sizes := [*map(parse_size, given), 1, 1]):
+        if 1 <= len(given) <= 3 and 0 not in (sizes := [*map(parse_uint32, given), 1, 1]):
             return sizes[0], sizes[1], sizes[2]
     raise InputError(f"expected one to three whole numbers from 1 to {(1 << 32) - 1}, such as 64,2,1, not {value!r}")
 

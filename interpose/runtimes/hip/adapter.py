@@ -41,8 +41,8 @@ if TYPE_CHECKING:
 _NODE_FUNCTION_AT = 24
 _WRAPPER = struct.Struct("<IIQQ")
 _KPACK_WRAPPER = 0x4B504948
-_WITHOUT_TIMING = 2
-_EXTRA_BUFFER, _EXTRA_SIZE = 1, 2
+WITHOUT_TIMING = 2
+EXTRA_BUFFER, EXTRA_SIZE, EXTRA_END = 1, 2, 3
 
 
 class ApplicationDevice(HipDevice):
@@ -65,7 +65,7 @@ class ApplicationDevice(HipDevice):
         try:
             event = self._idle_events.pop()
         except IndexError:
-            event = self.result("hipEventCreateWithFlags", ..., _WITHOUT_TIMING)
+            event = self.result("hipEventCreateWithFlags", ..., WITHOUT_TIMING)
         record = self._here if stream == PER_THREAD_STREAM else self.call
         if status := record("hipEventRecord", event, stream):
             raise CallFailed("hipEventRecord", status)
@@ -192,10 +192,10 @@ class HipAdapter(Adapter):
     def argument_size(self, call: Call, logged: LaunchRecord) -> int | None:
         if self.shim.entry_of(call).variety == Passing.STAGED:
             return int(call.size)
-        if call.params or words_at(call.extra, 1) != [_EXTRA_BUFFER]:
+        if call.params or words_at(call.extra, 1) != [EXTRA_BUFFER]:
             return None
         _, _, key = words_at(call.extra, 3)
-        place = word_at(call.extra + 24) if key == _EXTRA_SIZE else 0
+        place = word_at(call.extra + 24) if key == EXTRA_SIZE else 0
         return word_at(place) if place else None
 
     def is_per_thread(self, stream: int) -> bool:

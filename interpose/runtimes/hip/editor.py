@@ -13,14 +13,13 @@ from interpose.model.record import Geometry
 from interpose.model.slots import WORD
 from interpose.runtimes.device import CallFailed
 from interpose.runtimes.editor import Editor, Edits, appended_slot
-from interpose.runtimes.hip.adapter import ApplicationDevice, HipAdapter
+from interpose.runtimes.hip.adapter import EXTRA_BUFFER, EXTRA_END, EXTRA_SIZE, ApplicationDevice, HipAdapter
 from interpose.runtimes.hip.loaded_code import LoadedCode, ModuleCode, RegisteredCode
 from interpose.runtimes.hip.machine_code import may_use_variables
 from interpose.runtimes.hip.other_build import moved_arguments, pointer_position
 from interpose.runtimes.other_build import OtherBuild
 from interpose.runtimes.shim import HOST_SYMBOL, Passing, words_at
 
-_EXTRA_BUFFER, _EXTRA_SIZE, _EXTRA_END = 1, 2, 3
 _CONFIGURED = ("hipLaunchKernelExC", "hipDrvLaunchKernelEx")
 _CONFIG_SIZE = 56  # of hipLaunchConfig_t and HIP_LAUNCH_CONFIG alike
 
@@ -81,7 +80,7 @@ class HipEditor(Editor):
                 raise CallFailed("hipSetupArgument", status)
         elif call.extra and not call.params:
             size = self.keep(ctypes.c_uint64(len(data)))
-            extra = (_EXTRA_BUFFER, self.keep(bytearray(data + bytes(1))), _EXTRA_SIZE, size, _EXTRA_END)
+            extra = (EXTRA_BUFFER, self.keep(bytearray(data + bytes(1))), EXTRA_SIZE, size, EXTRA_END)
             call.extra = self.keep((ctypes.c_uint64 * len(extra))(*extra))
         elif code and code.parameters is not None:
             call.params = self.pointer_array(edits)

@@ -12,12 +12,11 @@ from typing import NamedTuple
 from interpose.caching import cached_property
 from interpose.errors import Unavailable
 from interpose.model.graph_node import GraphNode
-from interpose.runtimes.hip.adapter import HipAdapter
+from interpose.runtimes.hip.adapter import WITHOUT_TIMING, HipAdapter
 from interpose.runtimes.hip.graph_nodes import Leaf, Nodes
 from interpose.runtimes.shim import PER_THREAD_STREAM, Call
 
 _KERNEL_NODE = struct.Struct("<3I4xQQ3I4xQI4x")
-_WITHOUT_TIMING = 2
 _FIRST_THAT_CUTS = (5, 4)  # earlier releases crash when a node of a clone is destroyed
 _REBUILDING = {
     "kernel": ("hipGraphKernelNodeGetParams", "hipGraphAddKernelNode"),
@@ -179,7 +178,7 @@ class GraphCopy:
         return piece
 
     def note_launch(self, stream: int) -> None:
-        self._launched = self._launched or self.device.result("hipEventCreateWithFlags", ..., _WITHOUT_TIMING)
+        self._launched = self._launched or self.device.result("hipEventCreateWithFlags", ..., WITHOUT_TIMING)
         (self._here if stream == PER_THREAD_STREAM else self.device.call)("hipEventRecord", self._launched, stream)
 
     def drop(self, spans: Sequence[range]) -> None:
