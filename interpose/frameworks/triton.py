@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from interpose.frameworks.framework import NO_FACTS, Framework, LaunchFacts
 from interpose.frameworks.triton_cache import CacheIndex, TritonParameter, cache_folders, read_signature
+from interpose.frameworks.triton_inputs import only_read
 from interpose.model.origin import Origin
 from interpose.runtimes.callers import OwnThread
 
@@ -27,6 +28,7 @@ _MOST_SCRATCH_POINTERS = 2
 class _Entry(NamedTuple):
     file: Path  # the .hsaco, beside which the other stages lie
     parameters: tuple[TritonParameter, ...]
+    inputs: set[int]  # the positions of the parameters that it only reads through
     facts: LaunchFacts
 
 
@@ -44,7 +46,7 @@ class Triton(Framework):
 
     def slots(self, kernel: Kernel, slots: tuple[Slot, ...]) -> tuple[Slot, ...]:
         entry = self._entry(kernel)
-        return with_parameters(slots, entry.parameters) if entry else slots
+        return with_parameters(slots, entry.parameters, entry.inputs) if entry else slots
 
     def side_files(self, kernel: Kernel) -> Iterator[SideFile]:
         from interpose.model.manifest import SideFile
@@ -70,11 +72,8 @@ class Triton(Framework):
             return None
         if not (file := self._index.find(kernel.image.data, cache_folders(self._getenv))):
             return None
-        try:
-            parameters, line = read_signature(file.with_suffix(".ttgir").read_text("utf-8", "replace"))
-        except OSError:
-            parameters, line = (), None
-        return _Entry(file, parameters, LaunchFacts(Origin(source_line=line)))
+        parameters, line = read_signature(_stage(file, ".ttgir"))
+        return _Entry(file, parameters, only_read(_stage(file, ".ttir")), LaunchFacts(Origin(source_line=line)))
 
     def _getenv(self, name: str) -> str | None:
         """Our own copy of the environment does not follow the application's changes."""
@@ -82,7 +81,17 @@ class Triton(Framework):
         return None if value is None else os.fsdecode(value)
 
 
-def with_parameters(slots: tuple[Slot, ...], parameters: tuple[TritonParameter, ...]) -> tuple[Slot, ...]:
+def _stage(file: Path, suffix: str) -> str:
+    """Empty if the cache has not kept it."""
+    try:
+        return file.with_suffix(suffix).read_text("utf-8", "replace")
+    except OSError:
+        return ""
+
+
+def with_parameters(
+    slots: tuple[Slot, ...], parameters: tuple[TritonParameter, ...], inputs: Collection[int] = ()
+) -> tuple[Slot, ...]:
     """Unchanged unless the two lists line up. Triton's scratch pointers follow the declared parameters."""
     pairs, scratch = list(zip(slots, parameters, strict=False)), slots[len(parameters) :]
     if not 0 <= len(slots) - len(parameters) <= _MOST_SCRATCH_POINTERS or not all(slot.is_pointer for slot in scratch):
@@ -90,8 +99,13 @@ def with_parameters(slots: tuple[Slot, ...], parameters: tuple[TritonParameter, 
     if any(slot.is_pointer != parameter.is_pointer for slot, parameter in pairs):
         return slots
     described = (
-        slot._replace(name=name or slot.name, dtype=dtype, dtype_source=dtype and "Triton IR")
-        for slot, (name, _, dtype) in pairs
+        slot._replace(
+            name=name or slot.name,
+            type_name=f"const {dtype or 'void'} *" if is_pointer and position in inputs else slot.type_name,
+            dtype=dtype,
+            dtype_source=dtype and "Triton IR",
+        )
+        for position, (slot, (name, is_pointer, dtype)) in enumerate(pairs)
     )
     return (*described, *scratch)
 
