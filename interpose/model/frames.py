@@ -9,7 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 StoredFrame = Mapping[str, Any]  # the fields of a `Frame`, and what docs/run-format.md adds to them
-_INSTALLED = re.compile(r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|/triton/(runtime|backends)/|^<frozen ")
+_INSTALLED = re.compile(
+    r"/(site|dist)-packages/|/lib(64)?/python3\.\d+/|^<frozen "
+    # A framework that was built from source lies in its checkout.
+    r"|/triton/(runtime|backends)/|/torch(_npu)?/(nn|autograd|optim|utils|accelerator|cuda|npu|_\w+)[/.]"
+)
 _LIBRARY = re.compile(r"/(site|dist)-packages/|/usr/lib(64)?/|/opt/rocm|/Ascend/")
 _BUILD_ID = (b"GNU", 3)  # the owner and type of its note
 _SYSTEM = re.compile(r"/(libc|libpthread|libstdc\+\+|ld-linux[^/]*)[.-][^/]*$")

@@ -30,3 +30,5 @@ def test_reports_prefer_the_users_own_python():
     assert telling([{"file": "/opt/rocm/lib/librocblas.so.5", "offset": 1}, *native], 3) == telling(native, 3)
     assert telling(native + framework, 1) == ["/env/site-packages/torch/linear.py:5"]
     assert telling(native + framework + own, 3) == ["/src/model.py:212 in forward"]
+    checkout = [{"file": f"/src/pytorch/torch/{name}.py", "line": 5} for name in ("_tensor", "nn/modules/linear")]
+    assert telling(checkout + own, 3) == ["/src/model.py:212 in forward"]
