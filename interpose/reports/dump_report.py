@@ -16,6 +16,7 @@ from interpose.dumps.manifest_json import to_json
 from interpose.dumps.views import View, tensors
 from interpose.model import formatting
 from interpose.model.frames import telling
+from interpose.model.origin import Origin
 from interpose.reports.buffer_statistics import statistics, statistics_text
 from interpose.reports.source_lines import SourceLines
 from interpose.runtimes.runtime import runtime_named
@@ -44,7 +45,7 @@ def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any
         "heading": formatting.heading(launch) + _graph_note(launch.graph_launch),
         "graph_launch": launch.graph_launch,
         "spans_graph": launch.spans_graph,
-        **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, "args")},
+        **{key: stored[key] for key in (*_COPIED, *_GEOMETRY, *Origin._fields, "args")},
         "stack": SourceLines().added_to(stored["stack"]),
         "arguments": [
             {"name": name, "value": value} for name, value in formatting.arguments(launch, locator(manifest))
@@ -86,14 +87,15 @@ def _buffer(folder: DumpFolder, view: View) -> dict[str, Any]:
 
 def render(report: dict[str, Any]) -> str:
     rank = "" if report["rank"] is None else f", rank {report['rank']}"
+    origin = Origin.among(report)
     lines = [
-        report["heading"],
+        origin.after(report["heading"]),
         f"{report['call']} on {report['target'] or 'an unknown device'}{rank}, code {report['code_hash'] or 'unknown'}",
     ]
     for title, section in (
         ("arguments:", [f"{argument['name']} = {argument['value']}" for argument in report["arguments"]]),
         ("buffers:", _buffer_lines(report)),
-        ("called from:", telling(report["stack"], _MOST_FRAMES)),
+        ("called from:", telling(report["stack"], _MOST_FRAMES) + origin.places),
     ):
         lines += [title, *(f"  {line}" for line in section)] if section else []
     return "\n".join(map(printable, lines + report["notes"]))
