@@ -19,6 +19,11 @@ static bool needs_device(uint32_t form) {
     return form & ON_STREAM || task == TASK_WAIT_STREAM || task <= TASK_OTHER_COPY;
 }
 
+// On CANN, a program can go on after a wait has returned a kernel's fault. Queries have another handler.
+static bool waits_even_if_it_fails(const struct entry_point *entry) {
+    return entry->runtime == CANN && entry->handle == on_wait;
+}
+
 word on_operation(struct thread *thread, struct call *call) {
     uint32_t form = call->entry->form, task = form & VARIETY;
     if (task == TASK_SHARE_EVENT || task == TASK_GRAPH_NODE) // these may come first, and hold for all that follows
@@ -31,7 +36,7 @@ word on_operation(struct thread *thread, struct call *call) {
         return forward(thread, call);
     }
     word result = forward(thread, call);
-    if (status_of(result) != 0)
+    if (status_of(result) != 0 && !waits_even_if_it_fails(call->entry))
         return result;
     if (!(form & ON_STREAM && may_be_capturing() && find_capturing_graph(call)))
         call->graph = NULL;

@@ -295,6 +295,15 @@ def cann_query_that_says_not_yet():
     call("aclrtRecordNotify", notify, two)
 
 
+def cann_wait_that_returns_a_fault():
+    """This comes last, since the device stays failed."""
+    x = new()
+    on(one, "copy", 1 << 20, x, N)
+    assert device.library.aclrtSynchronizeStream(ctypes.c_void_p(one)) != 0
+    call("aclrtMemcpy", ctypes.create_string_buffer(SIZE), SIZE, x, SIZE, DOWN)
+    sys.exit()
+
+
 for name in sys.argv[3:]:
     globals()[name]()
     call(device.SYNCHRONIZE_DEVICE)
