@@ -28,6 +28,7 @@ class _Free(NamedTuple):
 class _Capture(NamedTuple):
     site: str
     allocations: dict[int, interpose.Allocation]  # by the address that an argument had
+    operands: set[int]  # the addresses that a framework knew as the operator's tensors
 
 
 class _Candidate(NamedTuple):
@@ -63,7 +64,8 @@ class Pointers:
     def _note_capture(self, launch: interpose.Launch) -> None:
         self._owners = OrderedDict() if self._owners is None else self._owners
         found = {each.address: launch.memory.find(each.address) for each in _candidates(launch)}
-        launch.notes[self] = _Capture(launch.call_site, {address: it for address, it in found.items() if it})
+        operands = {buffer.address for argument in launch.args for buffer in argument.buffers if buffer.role}
+        launch.notes[self] = _Capture(launch.call_site, {address: it for address, it in found.items() if it}, operands)
 
     def _staleness(self, launch: interpose.Launch, address: int, now: interpose.Allocation) -> tuple[str, str] | None:
         """A program may map new memory at a graph's addresses on purpose."""
@@ -81,13 +83,14 @@ class Pointers:
         if launch.captured:
             self._note_capture(launch)
             return
+        capture = launch.notes.get(self)
         for candidate in _candidates(launch):
             if candidate.address not in _PLAUSIBLE:
                 continue
             if not (problem := self._problem(launch, candidate)):
                 self._examine_block(launch, candidate)
                 continue
-            if not candidate.may_be_padding:
+            if not candidate.may_be_padding or (capture and candidate.address in capture.operands):
                 self._check.report(launch, candidate.name, *problem)
             elif self._check.is_news(launch, "padding"):
                 launch.warn(

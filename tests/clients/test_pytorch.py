@@ -143,8 +143,10 @@ def test_faults_inside_the_pool(tmp_path):
         *[("after_a_free", "pointers")] * 2,
         ("unwritten", "nan"),
         ("in_a_graph", "nan"),
+        ("in_a_stale_graph", "pointers"),
     ]
-    padding, neighbour, freed, _, unwritten, graph = (each["message"] for each in findings)
+    padding, neighbour, freed, _, unwritten, graph, stale = (each["message"] for each in findings)
+    assert re.search(r"freed at \S+ in in_a_stale_graph, after the capture at \S+ in in_a_stale_graph", stale)
     assert "up to 16 bytes past the end of its float32[240] tensor" in padding and "it hit" not in padding
     assert re.search(
         r"up to 12 bytes past .* float32\[128\] .* it hit block\d+ \(float32\[4, 32\], 512 bytes\)", neighbour

@@ -61,11 +61,24 @@ def in_a_graph():
         assert graph and run_graph(graph, stream.stream_id) == 0
 
 
+def in_a_stale_graph():
+    with torch.Stream() as stream:
+        x, large = ones(100), torch.ones(1 << 22).to("hipdev")
+        assert begin_capture(stream.stream_id) == 0
+        x.mul_(large[:100])  # the kernel gets this pointer inside a struct
+        graph, address = end_capture(stream.stream_id), large.data_ptr()
+        del large
+        torch.hipdev.empty_cache()
+        successor = torch.ones(1 << 22).to("hipdev")
+        assert successor.data_ptr() == address and run_graph(graph, stream.stream_id) == 0
+
+
 def backward():
     x = torch.zeros(6, device="hipdev", requires_grad=True)
     x.sqrt().backward(torch.zeros(6, device="hipdev"))
 
 
-for scene in into_padding, into_a_neighbour, after_a_free, unwritten, after_the_pool_let_go, in_a_graph, backward:
+plain = into_padding, into_a_neighbour, after_a_free, unwritten, after_the_pool_let_go
+for scene in *plain, in_a_graph, in_a_stale_graph, backward:
     scene()
     torch.hipdev.empty_cache()
