@@ -31,6 +31,11 @@ def test_parameters_that_do_not_line_up_with_the_code_object_are_not_used():
         assert with_parameters(other, parameters) == other
 
 
+def test_a_pointer_that_is_only_read_points_to_const():
+    described = with_parameters(slots(True, True, False, False), read_signature(NAMED).parameters, inputs={0, 2, 3})
+    assert [slot.type_name for slot in described] == ["const bfloat16 *", None, None, None]
+
+
 def test_an_entry_is_found_by_its_bytes_also_if_it_is_finished_later(tmp_path):
     variables = {"TRITON_HOME": str(tmp_path), "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "inductor")}
     first, second = tmp_path / ".triton/cache/A", tmp_path / "inductor/triton/1/B"
