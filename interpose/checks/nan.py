@@ -14,10 +14,10 @@ from interpose.checks.float_tensors import NO_TENSORS, FloatTensor, float_tensor
 from interpose.checks.non_finite import INF, NAN, UNWRITTEN, UPDATED, Tally, has_payloads
 
 _CAUSES = {NAN: (NAN, UNWRITTEN), INF: (NAN, INF)}
-_MOST_SIGHTINGS = 1024
+_MOST_RANGES = 1024
 
 
-class _Sighting(NamedTuple):
+class _BadRange(NamedTuple):
     """From a tensor's start to the last NaN or Inf in it."""
 
     serial: int
@@ -26,11 +26,11 @@ class _Sighting(NamedTuple):
     is_inf: bool
 
 
-class _Sightings:
+class _KnownRanges:
     """Where launches have left a NaN or an Inf. A finding or a warning has already explained each."""
 
     def __init__(self) -> None:
-        self._all: tuple[_Sighting, ...] = ()  # replaced whole, since other threads read it
+        self._all: tuple[_BadRange, ...] = ()  # replaced whole, since other threads read it
 
     def update(self, tensor: FloatTensor) -> None:
         buffer, changes = tensor.buffer, tensor.changes
@@ -39,10 +39,10 @@ class _Sightings:
             self._all = tuple(each for each in self._all if not buffer.address <= each.start < each.end <= end)
         for kind, tally in changes.made.items():
             size = buffer.size if buffer.exact else (tally.last + 1) * interpose.numpy_dtype(changes.dtype).itemsize
-            new = _Sighting(buffer.allocation.serial, buffer.address, buffer.address + size, kind == INF)
-            self._all = (*(each for each in self._all if each != new), new)[-_MOST_SIGHTINGS:]
+            new = _BadRange(buffer.allocation.serial, buffer.address, buffer.address + size, kind == INF)
+            self._all = (*(each for each in self._all if each != new), new)[-_MOST_RANGES:]
 
-    def within(self, buffer: Buffer) -> list[_Sighting]:
+    def within(self, buffer: Buffer) -> list[_BadRange]:
         """Past its first byte, a buffer of inexact size may be its neighbours."""
         end = buffer.address + (buffer.size if has_no_neighbours(buffer) else 1)
         serial = buffer.allocation.serial
@@ -57,7 +57,7 @@ class Nan:
         options.allow("dump", "inf")
         self._kinds = (NAN, UPDATED, UNWRITTEN, *[INF] * options.switch("inf", default=True))
         self._check = Check("nan", options, self._examine)
-        self._sightings = _Sightings()
+        self._known = _KnownRanges()
         self._partial_writers: set[str] = set()  # symbols
 
     def _examine(self, launch: interpose.Launch) -> Iterator[None]:
@@ -82,14 +82,14 @@ class Nan:
             if kind := next((kind for kind in self._kinds if kind in outcome), None):
                 self._judge(launch, tensor, kind, outcome[kind], tensors, untyped)
         for tensor in outputs:
-            self._sightings.update(tensor)
+            self._known.update(tensor)
 
     def _needs_reading_before(self, launch: interpose.Launch, tensor: FloatTensor, outputs: list[FloatTensor]) -> bool:
         if not tensor.writers:
             return any(map(tensor.overlaps, outputs))
         # A kernel may write only a part of its output, and the rest then holds what an earlier tensor left.
         buffer = tensor.buffer
-        can_tell = buffer.exact and has_payloads(buffer.dtype or "") and not self._sightings.within(buffer)
+        can_tell = buffer.exact and has_payloads(buffer.dtype or "") and not self._known.within(buffer)
         return tensor.is_input or not can_tell or launch.kernel.symbol in self._partial_writers
 
     def _judge(
@@ -109,7 +109,7 @@ class Nan:
         # In a graph that is checked as a whole, an earlier kernel may have spoilt an input since we read it.
         unseen = [*(use.buffer for use in untyped), *(each.buffer for each in tensors if launch.spans_graph)]
         if _has_scalar(launch, kind, output.changes.dtype) or any(
-            self._sightings.explain(buffer, kind) for buffer in unseen
+            self._known.explain(buffer, kind) for buffer in unseen
         ):
             return
         remarks = self._bad_inputs(launch, kind, tally, [tensor for tensor in tensors if tensor.is_input])
@@ -138,7 +138,7 @@ class Nan:
                 is_cause = cause in _CAUSES[kind]
                 if cause == UNWRITTEN and (not is_cause or tensor.changes.written):
                     continue
-                if is_cause and self._sightings.explain(tensor.buffer, cause):
+                if is_cause and self._known.explain(tensor.buffer, cause):
                     return None
                 if is_cause and cause != UNWRITTEN and is_alone:
                     self._note_outside_cause(launch, tensor.name, cause, held)
