@@ -23,8 +23,8 @@ _VARYING = re.compile(
 )
 
 
-def run(page, folder, environment):
-    """Returns the number of commands that were run."""
+def run(page, folder, environment, section=None):
+    """Returns the number of commands that were run. `section` is the only `##` heading whose blocks count."""
     environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"} | environment
     commands = []
 
@@ -40,6 +40,8 @@ def run(page, folder, environment):
 
     def block(match):
         language, text = match.groups()
+        if section and re.findall(r"^## (.*)", before[: match.start()], re.MULTILINE)[-1:] != [section]:
+            return match[0]
         if language == "console":
             return f"```console\n{_STEP.sub(step, text)}```"
         if name := _FILE_NAME.match(text):

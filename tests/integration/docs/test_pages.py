@@ -11,8 +11,11 @@ from tests.bed.cache import REPOSITORY
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/guide.md", "docs/hooks.md"])
-def test_the_examples_print_what_the_page_shows(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "section"), [("README.md", "Hooks"), ("docs/guide.md", None), ("docs/hooks.md", None)]
+)
+def test_the_examples_print_what_the_page_shows(tmp_path, name, section):
+    """tests/clients/test_readme.py runs the rest of the README."""
     program, kernel = cann.example()
     files = {"saxpy": hip.program(hip.SAXPY), "add_custom": program, "add_custom.o": kernel}
     files |= {"add_tiling.h": cann.EXAMPLE / "add_tiling.h", "saxpy_fixed.hsaco": hip.code_object(hip.SAXPY)}
@@ -20,7 +23,12 @@ def test_the_examples_print_what_the_page_shows(tmp_path, name):
         shutil.copy(original, tmp_path / copy)
     for_hip, for_cann = hip.environment("6.3.3"), cann.environment("9.2")
     libraries = f"{for_hip['LD_LIBRARY_PATH']}:{for_cann['LD_LIBRARY_PATH']}"
-    assert pages.run(REPOSITORY / name, tmp_path, for_hip | for_cann | {"LD_LIBRARY_PATH": libraries}) >= 2
+    assert pages.run(REPOSITORY / name, tmp_path, for_hip | for_cann | {"LD_LIBRARY_PATH": libraries}, section)
+
+
+def test_the_readme_lists_every_page():
+    manual = PAGES[0].read_text().partition("## Manual")[2]
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in manual] == []
 
 
 def test_the_hook_reference_names_the_whole_api():
