@@ -34,7 +34,9 @@ LEFT_OUT = {
 def test_there_is_a_race_exactly_where_the_real_runtime_does_not_wait(tmp_path, version):
     waiting = WAITING | (WAITING_IN_5_2 if version == "5.2.3" else set())
     command = [sys.executable, "-B", Path(__file__).with_name("hip_waits.py"), planted.command("hip")[-1], *waiting]
-    result = product.run(tmp_path, command, "--check", "races", env=hip.environment(version, latency=0))
+    # Streams that share a hardware queue would hold each other up by chance.
+    variables = hip.environment(version, latency=0) | {"GPU_MAX_HW_QUEUES": "16"}
+    result = product.run(tmp_path, command, "--check", "races", env=variables)
     waited = json.loads(result.stdout)
     assert {name for name in waited if waited[name]} == waiting
     racing = [frame["file"] for each in result.events("finding") for frame in each["stack"] if frame["file"] in waited]
