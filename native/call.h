@@ -87,7 +87,7 @@ enum form {
     SIZE_3D = 1 << 17,
     SIZE_FROM_RUNTIME = 1 << 18,
     SIZE_EXTERNAL = 1 << 19,
-    FOR_HOOKS = 1 << 24,   // of no use without a hook for launches, so a lookup by name may get the real function
+    FOR_HOOKS = 1 << 20,   // of no use without a hook for launches, so a lookup by name may get the real function
     IPC_HANDLE = 1 << 24,  // it shares memory through a hipIpcMemHandle_t
     POOL_HANDLE = 1 << 25, // or through a hipMemPoolPtrExportData
     NO_ACCESS = 1 << 26,   // no device can reach the mapping until a later call allows it

@@ -229,6 +229,11 @@ def test_every_constant_has_the_same_value_on_both_sides(ffi):
     assert {C_NAMES.get(name, name): value for name, value in in_python.items()} == shared
 
 
+def test_no_two_flags_of_a_call_share_a_bit():
+    bits = re.findall(r"= 1 << (\d+)", dict(definitions("enum"))["form"])
+    assert len(set(bits)) == len(bits) > 10
+
+
 def test_a_shim_of_another_version_is_refused():
     sizes = [ctypes.sizeof(each) for each in (shim.Agent, shim.Upcall, shim.Call)]
     current, stale = shim.Agent(*sizes), shim.Agent(*sizes[:2], sizes[2] - 8)
