@@ -20,6 +20,7 @@ _NO_LONGER_TRUE = re.compile(
     r'|"amdgpu-no-(workitem|workgroup|cluster)-id-[xyz]"'
 )
 _THREAD_IDS = [f"@llvm.amdgcn.{unit}.id.{axis}" for unit in ("workgroup", "workitem") for axis in "xyz"]
+_DEFINITION = re.compile(r"^define .*?(@[\w.]+\().*?^}$", re.MULTILINE | re.DOTALL)
 _MENTION = re.compile(rf'@{NAME}|"[^"]*"')
 
 
@@ -34,7 +35,7 @@ def instrument(ir: str, code_hash: str | None = None) -> Instrumented:
     kernels = [function for function in module.functions.values() if function.is_kernel]
     if not kernels:
         raise InputError("it has no kernel for an AMD GPU; a template needs to be instantiated in this file")
-    if "@interpose.check" in module.functions:
+    if "%interpose.site = type" in ir:
         raise InputError("it is instrumented already")
     callees = {name: _callees(function) for name, function in module.functions.items()}
     fixed = _reachable(_with_fixed_signature(module, ir, callees), callees)
@@ -95,7 +96,14 @@ def _checks(module: Module, kernel: Function, ir: str) -> str:
     given = {key: module.attribute(kernel, key) for key in ("target-cpu", "target-features")}
     attributes = " ".join(f'"{key}"="{value}"' for key, value in given.items() if value)
     declarations = [f"declare i32 {name}()" for name in _THREAD_IDS if f"{name}(" not in ir]
-    return "\n".join([template(__file__, "checks.ll").substitute(target=attributes), *declarations, ""])
+    checks, callers = template(__file__, "checks.ll").substitute(target=attributes), str(module)
+    # LLVM 19 crashes on an internal function that nothing calls. In the template, a function follows those it calls.
+    for definition in reversed(list(_DEFINITION.finditer(checks))):
+        if definition[1] in callers:
+            callers += definition[0]
+        else:
+            checks = checks.replace(definition[0], "")
+    return "\n".join([checks, *declarations, ""])
 
 
 def _target(module: Module, kernel: Function) -> str | None:
