@@ -116,7 +116,7 @@ def _read_given(options: interpose.Options) -> list[interpose.Binary]:
 
 
 def _refuse_if_unsafe(launch: Launch, uses: Sequence[Use]) -> None:
-    if "Cooperative" in launch.call:
+    if "cooperative" in launch.attributes:
         raise interpose.Refused("the checks take registers, and a cooperative launch fails unless all its blocks fit")
     for name, variable in launch.variables.items():
         if any(0 <= use.buffer.address - variable.address < variable.size for use in uses):
