@@ -102,10 +102,11 @@ class RunningKernel(_InGraph):
         super().__init__(graph, member)
         self._stepped = stepped
         self._spare_leases: Iterator[Lease] | None = None  # while such a hook runs
-        call = stepped.editable_call(member.call) if stepped and not member.changes else None
+        geometry = self._record.geometry
+        is_fixed = member.changes or geometry.has_partial_blocks  # which a node's parameters cannot express
+        call = stepped.editable_call(member.call) if stepped and not is_fixed else None
         self._is_editable = call is not None
         self._own_call = call = call or Call.from_buffer_copy(member.call)
-        geometry = self._record.geometry
         call.grid[:], call.block[:], call.shared_memory = geometry.grid, geometry.block, geometry.shared_memory
         call.caller = graph._upcall.call.contents.caller
         self._own_upcall = Upcall(call=ctypes.pointer(call), device=graph._upcall.device)
@@ -129,6 +130,7 @@ class RunningKernel(_InGraph):
     def run(self, stepped: SteppedLaunch, position: int) -> None:
         if self._is_editable:
             self.send_edits()
+            self._own_call.grid[:] = self._geometry.grid  # a node counts blocks, whatever the captured call counted
         try:
             if self._sent or self._own_upcall.skip:
                 stepped.run_changed(position, self._own_call if self._sent else None)

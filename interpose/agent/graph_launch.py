@@ -85,9 +85,9 @@ class LiveGraphLaunch(GraphEvent):
 
     def _run(self, stepped: SteppedLaunch) -> None:
         upcall, left = self._upcall, len(stepped.stops)
-        upcall.skip = True
         try:
             stepped.begin()
+            upcall.skip = True  # not sooner: if we cannot begin, the application's own call must run the graph
             for position in stepped.stops:
                 stepped.run_up_to(position)
                 if stepped.status:

@@ -74,6 +74,21 @@ def test_another_geometry_reaches_the_device_through_every_form(bench, bare):
     assert "the geometry of hipLaunchByPtr was given by an earlier call" in outcome.stderr
 
 
+def test_a_grid_for_one_execution_of_a_graph_counts_blocks_in_every_form(bench, bare):
+    hook = """
+        @interpose.on_launch
+        def reshape(launch):
+            if launch.graph:
+                launch.grid = 9
+                launch.annotate("call", launch.call)
+    """
+    outcome = bench.watched(EVERY_FORM, hook=hook)
+    assert outcome.lines == bare.lines
+    assert "hipExtModuleLaunchKernel" in outcome.notes["call"] or bench.version == "5.2.3"  # which cannot capture it
+    grids = [packet["grid"][0] for packet in outcome.packets]
+    assert (set(grids), grids.count(9 * 64)) == ({256, 9 * 64}, len(outcome.notes["call"]))
+
+
 def test_a_swap_reaches_the_device_through_every_form(bench, bare):
     outcome = bench.watched(EVERY_FORM, config=built_in("swap", "FIXED"))
     assert outcome.results == [(name, -result) for name, result in bare.results]
