@@ -27,7 +27,7 @@ from interpose.model.memory import Allocation, Buffer
 from interpose.model.origin import Origin
 from interpose.model.record import ArgumentBlock, Dimensions, Geometry
 from interpose.model.selectors import parse_dimensions, parse_uint32
-from interpose.model.slots import Slot, labelled, tiling_slot
+from interpose.model.slots import WORD, Slot, labelled, tiling_slot
 from interpose.model.tensors import Source, Tensors
 from interpose.runtimes.editor import Edits
 from interpose.runtimes.runtime import runtime_named
@@ -233,6 +233,8 @@ class LaunchReader(LiveStreamEvent, Launch):
         return Tensors(self._description, sources, self._state.declarations, self._read_tiling, self._warn_once)
 
     def _buffers(self, slot: Slot) -> tuple[Buffer, ...]:
+        if slot.size < WORD:
+            return ()
         finder = Buffers(self.memory, self.scratch)
         # The sources describe the arguments as the application passed them.
         has_moved = self._edits and self._edits.appended and slot not in self._original_slots

@@ -85,10 +85,11 @@ def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]
     """(name, role or kind of slot, buffer). Workspaces are scratch, and tiling is recorded whole."""
     found = []
     for argument in launch.args:
-        name, slot = argument.label, argument.slot
+        slot = argument.slot
         buffers = () if slot.kind in ("workspace", "tiling") else argument.buffers
         for position, buffer in enumerate(buffers):
-            found.append((f"{name}[{position}]" if buffers[1:] else name, buffer.role or slot.kind, buffer))
+            name = f"{argument.label}[{position}]" if buffers[1:] else argument.label
+            found.append((name, buffer.role or slot.kind, buffer))
     starts = [buffer.address for _, _, buffer in found]
 
     def up_to_next(buffer: interpose.Buffer) -> interpose.Buffer:
