@@ -17,7 +17,7 @@ _TILING_PADDING, _TILING_PADDING_PER_ARGUMENT = 64, 16
 class Launches:
     def __init__(self, options: interpose.Options) -> None:
         options.allow("dump")
-        self._check = Check("launch", options, self._examine, inputs_get_lost=False, sees_captures=True)
+        self._check = Check("launch", options, self._examine, dumps_in_advance=False, sees_captures=True)
 
     def _examine(self, launch: interpose.Launch) -> Iterator[None]:
         if launch.graph:  # it was checked when it went into the graph
@@ -46,7 +46,7 @@ class Launches:
             fills_allocation = buffer.address == buffer.allocation.address and sharers[buffer.allocation] == 1
             if buffer.size <= _LARGEST_INDEX or not (buffer.exact or fills_allocation):
                 continue
-            if self._check.is_news(launch, use.name, "large"):
+            if self._check.is_first(launch, use.name, "large"):
                 what = "is a tensor" if buffer.exact else "is the start of an allocation"
                 size = f"{buffer.size:,} bytes"
                 if buffer.dtype:

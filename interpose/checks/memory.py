@@ -73,13 +73,13 @@ class MemoryCheck:
         if label not in named and len(named) < _MOST_NAMED:
             named.add(label)
             launch.warn(f"memory: {label} is not checked: {reason}")
-        if self._check.is_news(launch, "unchecked"):
+        if self._check.is_first(launch, "unchecked"):
             launch.annotate("unchecked by memory", reason)
         if not launch.captured:
             launch.count(f"launches of {label if label in named else 'other kernels'} that memory left unchecked")
 
     def _name_unchecked_instructions(self, launch: Launch, instructions: Sequence[str]) -> None:
-        if instructions and self._check.is_news(launch, "instructions"):
+        if instructions and self._check.is_first(launch, "instructions"):
             launch.count("instructions that memory cannot check", len(instructions))
             kinds = [_short(each) for each, _ in Counter(instructions).most_common()]
             more = f"; and {len(kinds) - _MOST_NAMED} more" * (len(kinds) > _MOST_NAMED)

@@ -153,7 +153,7 @@ class Nan:
         return remarks
 
     def _note_outside_cause(self, launch: interpose.Launch, name: str, cause: str, held: Tally) -> None:
-        if self._check.is_news(launch, "outside"):
+        if self._check.is_first(launch, "outside"):
             launch.warn(
                 f"nan: {name} of launch #{launch.index} held {cause} from index {held.first:,}, and passed it "
                 "on; it came from a copy, or from a kernel or buffer that was not checked"

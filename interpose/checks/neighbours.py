@@ -110,7 +110,7 @@ class Neighbours:
             text += f"; it hit {victim}"
         if extent.padding or is_alone:
             self._check.report(launch, name, "neighbour", text)
-        elif self._check.is_news(launch, name, "perhaps"):
+        elif self._check.is_first(launch, name, "perhaps"):
             launch.warn(
                 f"bounds: launch #{launch.index} of {launch.kernel.label}: it looks as if {name} {text}; another "
                 "stream or thread, or a pointer in a large table, may have made that change, so it is no finding"

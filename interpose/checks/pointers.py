@@ -41,7 +41,7 @@ class _Candidate(NamedTuple):
 class Pointers:
     def __init__(self, options: interpose.Options) -> None:
         options.allow("dump")
-        self._check = Check("pointers", options, self._examine, inputs_get_lost=False, sees_captures=True)
+        self._check = Check("pointers", options, self._examine, dumps_in_advance=False, sees_captures=True)
         self._frees: OrderedDict[int, _Free] = OrderedDict()  # by serial
         self._owners: OrderedDict[int, str] | None = None  # by serial, once there is a graph: where it was allocated
         self._device_pages: set[int] = set()  # of memory that the application did not allocate by a call we see
@@ -92,7 +92,7 @@ class Pointers:
                 continue
             if not candidate.may_be_padding or (capture and candidate.address in capture.operands):
                 self._check.report(launch, candidate.name, *problem)
-            elif self._check.is_news(launch, "padding"):
+            elif self._check.is_first(launch, "padding"):
                 launch.warn(
                     f"pointers: launch #{launch.index} of {launch.kernel.label}: {candidate.name} {problem[1]}; that "
                     "word may be padding or unused, so declare the struct in [[kernel]] to make this a finding"
@@ -112,7 +112,7 @@ class Pointers:
         text = f"points to offset {address - block.address:,} of {block.label}, which went back to the pool"
         if is_operand or all(each.address + each.size != address or not each.size for each in buffers):
             self._check.report(launch, candidate.name, "pooled", text)
-        elif self._check.is_news(launch, candidate.name, "end"):
+        elif self._check.is_first(launch, candidate.name, "end"):
             launch.warn(
                 f"pointers: launch #{launch.index} of {launch.kernel.label}: {candidate.name} {text}; another "
                 "argument's tensor ends there, so it may only mark that end, and this is no finding"

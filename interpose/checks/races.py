@@ -171,14 +171,14 @@ class Races:
             judged.add(conflict.earlier_moment.time)
             sides = (conflict.access.kind, done.work.stack), (conflict.earlier_access.kind, conflict.earlier.work.stack)
             pair = (frozenset(sides), doubt is None)
-            is_news = pair not in self._said
+            is_first = pair not in self._said
             self._said.add(pair)
             if doubt is not None:
                 event.count("pairs of operations for which races had to say unknown")
-                self._warnings[doubt] += is_news
-                if is_news and self._warnings[doubt] <= _MOST_WARNINGS:
+                self._warnings[doubt] += is_first
+                if is_first and self._warnings[doubt] <= _MOST_WARNINGS:
                     event.warn(f"races: unknown: {done.subject} {_both(done, conflict)}; {doubt}")
-            elif is_news:
+            elif is_first:
                 _report(event, done, conflict, self._reuse(event, conflict))
             else:
                 event.count("repeats of findings of races")

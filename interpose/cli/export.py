@@ -25,14 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from interpose.dumps.declared import informed
+    from interpose.dumps.declared import with_declarations
     from interpose.dumps.dump import Dump
     from interpose.export import files
     from interpose.reports.unmatched import warn_if_no_entry_fits
 
     stored, entries = Dump(arguments.dump), from_declaration_options(arguments)
     warn_if_no_entry_fits(entries, stored)
-    dump = informed(stored, entries)
+    dump = with_declarations(stored, entries)
     with progress("Exporting"):
         export = files.make(dump, arguments.format)
         paths = files.write(export, arguments.output)

@@ -62,7 +62,7 @@ def add_shared_arguments(parser: argparse.ArgumentParser) -> None:
 def plan_of(arguments: argparse.Namespace) -> "Plan":
     """One launch of the dump as it is."""
     from interpose.compare.buffers import Tolerance
-    from interpose.dumps.declared import informed
+    from interpose.dumps.declared import with_declarations
     from interpose.dumps.dump import Dump
     from interpose.replay.code import Overrides
     from interpose.replay.edits import Edits
@@ -76,7 +76,7 @@ def plan_of(arguments: argparse.Namespace) -> "Plan":
         timeout = parse_seconds(arguments.wait_timeout)
     stored, entries = Dump(arguments.dump), from_declaration_options(arguments)
     warn_if_no_entry_fits(entries, stored)
-    dump = informed(stored, entries)
+    dump = with_declarations(stored, entries)
     return Plan(dump, Edits(dump, []), Overrides(), Tolerance(arguments.rtol, arguments.atol), 1, timeout)
 
 

@@ -12,7 +12,7 @@ from interpose.compare.relocation import Move, Relocation
 from interpose.compare.saved_tensors import compare_saved
 from interpose.config import KernelEntry
 from interpose.dumps.arguments import leaves, without_addresses
-from interpose.dumps.declared import informed
+from interpose.dumps.declared import with_declarations
 from interpose.dumps.dump import Dump
 from interpose.dumps.folder import DumpFolder
 from interpose.dumps.manifest_json import to_json
@@ -38,7 +38,7 @@ _MOST_SHOWN = 40
 
 def compare(a: Dump, b: Dump, entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
     problems: list[str] = []
-    one, other = (informed(dump, entries, problems.append) for dump in (a, b))
+    one, other = (with_declarations(dump, entries, problems.append) for dump in (a, b))
     for folder in (one, other):
         folder.check_files()
     one, other = _share_names(one, other), _share_names(other, one)

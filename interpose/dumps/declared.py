@@ -22,7 +22,7 @@ from interpose.model.tensors import DECLARED_SOURCES, PointerArgument, Tensor, T
 from interpose.text import say
 
 
-def informed(dump: Dump, entries: Sequence[KernelEntry], warn: Callable[[str], None] = say) -> DumpFolder:
+def with_declarations(dump: Dump, entries: Sequence[KernelEntry], warn: Callable[[str], None] = say) -> DumpFolder:
     folder = folder_of(dump)
     old = folder.manifest
     declarations = Declarations(entries, old.launch.kernel.names, old.launch.kernel.code_hash)

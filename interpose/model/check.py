@@ -39,18 +39,18 @@ class Use(NamedTuple):
 class Check:
     """Calls `body` with each selected launch that runs, in a graph or not. If it yields, the kernel runs there.
 
-    With `inputs_get_lost`, the option `dump` saves the inputs before the kernel, in case there will be a finding.
+    With `dumps_in_advance`, the option `dump` saves the inputs before the kernel, in case there will be a finding.
     With `sees_captures`, `body` also gets the launches that go into a graph. A check that changes launches needs that.
     """
 
     def __init__(
-        self, name: str, options: Options, body: Body, *, inputs_get_lost: bool = True, sees_captures: bool = False
+        self, name: str, options: Options, body: Body, *, dumps_in_advance: bool = True, sees_captures: bool = False
     ) -> None:
         self._name = name
         self._body = body
         self._sees_captures = sees_captures
         self._dumps = options.switch("dump", default=False)
-        self._dumps_ahead = self._dumps and inputs_get_lost
+        self._dumps_ahead = self._dumps and dumps_in_advance
         self._said: set[object] = set()
         os.register_at_fork(after_in_child=self._forget)
 
@@ -89,7 +89,7 @@ class Check:
                 found.append(Use(argument.label + inner, argument.slot, buffer))
         return found
 
-    def is_news(self, launch: Launch, *kind: object) -> bool:
+    def is_first(self, launch: Launch, *kind: object) -> bool:
         """True the first time that it is asked about this kernel and this kind of thing."""
         key = (launch.kernel.code_hash, launch.kernel.symbol, *kind)
         is_new = key not in self._said
@@ -98,7 +98,7 @@ class Check:
 
     def report(self, launch: Launch, name: str, kind: str, text: str) -> None:
         """Report `text` about the argument `name`, once for each kernel, argument and `kind`. Repeats are counted."""
-        if not self.is_news(launch, name, kind):
+        if not self.is_first(launch, name, kind):
             launch.count(f"repeats of findings of {self._name}")
             return
         if launch.spans_graph and launch.status is not None:

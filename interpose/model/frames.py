@@ -52,7 +52,7 @@ def is_system(path: str) -> bool:
     return _SYSTEM.search(path) is not None
 
 
-def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
+def best_places(stack: Sequence[StoredFrame], most: int) -> list[str]:
     """Python says more than the native frames beneath it, and the user's own code more than a framework's."""
     python = [frame for frame in stack if frame.get("line") is not None]
     own = [frame for frame in python if not _INSTALLED.search(str(frame.get("file")))]
@@ -65,7 +65,7 @@ def telling(stack: Sequence[StoredFrame], most: int) -> list[str]:
 def callers(finding: Mapping[str, Any], most: int) -> list[str]:
     """The lines to print below a finding."""
     stacks = (("from", finding["stack"]), ("the earlier one came from", finding.get("earlier_stack") or ()))
-    return [f"{words} {place}" for words, stack in stacks for place in telling(stack, most)]
+    return [f"{words} {place}" for words, stack in stacks for place in best_places(stack, most)]
 
 
 def _place(frame: StoredFrame) -> str:

@@ -61,9 +61,9 @@ class Event(ABC):
     @property
     def call_site(self) -> str:
         """The one frame that says best where in the user's code the call came from."""
-        from interpose.model.frames import telling
+        from interpose.model.frames import best_places
 
-        return next(iter(telling([frame._asdict() for frame in self.stack], 1)), "an unknown place")
+        return next(iter(best_places([frame._asdict() for frame in self.stack], 1)), "an unknown place")
 
     @property
     @abstractmethod

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Iterator
 from typing import Any
 
-from interpose.model.frames import shortest, telling
+from interpose.model.frames import best_places, shortest
 from interpose.reports.crash import PROCESSES_IN_FULL, STREAMS_LISTED
 from interpose.reports.summary_text import who
 from interpose.runtimes.error_codes import TIMED_OUT
@@ -179,7 +179,7 @@ def _launch(launch: dict[str, Any], failed_member: int | None = None) -> Iterato
     yield f"    {launch['text']}"
     if "sent" in launch:
         yield f"      sent as {launch['sent']['text']}"
-    yield from (f"      from {place}" for place in telling(launch["stack"], _FRAMES_SHOWN))
+    yield from (f"      from {place}" for place in best_places(launch["stack"], _FRAMES_SHOWN))
     if launch["dump"]:
         yield f"      saved in {shortest(launch['dump'])}"
     members = [each for each in launch.get("launches", ()) if failed_member in (None, each["index"])][::-1]

@@ -9,13 +9,13 @@ from typing import Any
 from interpose.compare.element_map import map_lines
 from interpose.config import KernelEntry
 from interpose.dumps.arguments import as_json, locator
-from interpose.dumps.declared import informed
+from interpose.dumps.declared import with_declarations
 from interpose.dumps.dump import Dump
 from interpose.dumps.folder import DumpFolder
 from interpose.dumps.manifest_json import to_json
 from interpose.dumps.views import View, tensors
 from interpose.model import formatting
-from interpose.model.frames import telling
+from interpose.model.frames import best_places
 from interpose.model.origin import Origin
 from interpose.reports.buffer_statistics import statistics, statistics_text
 from interpose.reports.source_lines import SourceLines
@@ -28,8 +28,8 @@ _MOST_BUFFERS = 256
 _MOST_FRAMES = 8
 
 
-def describe(dump: Dump, knowledge: Sequence[KernelEntry] = ()) -> dict[str, Any]:
-    folder = informed(dump, knowledge)
+def describe(dump: Dump, entries: Sequence[KernelEntry] = ()) -> dict[str, Any]:
+    folder = with_declarations(dump, entries)
     folder.check_files()
     manifest = folder.manifest
     stored = to_json(manifest)
@@ -95,7 +95,7 @@ def render(report: dict[str, Any]) -> str:
     for title, section in (
         ("arguments:", [f"{argument['name']} = {argument['value']}" for argument in report["arguments"]]),
         ("buffers:", _buffer_lines(report)),
-        ("called from:", telling(report["stack"], _MOST_FRAMES) + origin.places),
+        ("called from:", best_places(report["stack"], _MOST_FRAMES) + origin.places),
     ):
         lines += [title, *(f"  {line}" for line in section)] if section else []
     return "\n".join(map(printable, lines + report["notes"]))

@@ -4,7 +4,7 @@ import random
 import sys
 
 from interpose.agent import python_frames
-from interpose.model.frames import telling
+from interpose.model.frames import best_places
 
 
 def test_a_wrong_layout_or_a_wild_address_gives_no_frames():
@@ -26,9 +26,9 @@ def test_reports_prefer_the_users_own_python():
     native = [{"file": "/opt/libmodel.so", "offset": 16, "function": "f"}, {"file": "/lib/libc.so.6", "offset": 1}]
     framework = [{"file": f"/env/site-packages/torch/{name}.py", "line": 5} for name in ("linear", "module")]
     own = [{"file": "/src/model.py", "line": 212, "function": "forward"}]
-    assert telling(native, 3) == ["/opt/libmodel.so+0x10 in f"]
-    assert telling([{"file": "/opt/rocm/lib/librocblas.so.5", "offset": 1}, *native], 3) == telling(native, 3)
-    assert telling(native + framework, 1) == ["/env/site-packages/torch/linear.py:5"]
-    assert telling(native + framework + own, 3) == ["/src/model.py:212 in forward"]
+    assert best_places(native, 3) == ["/opt/libmodel.so+0x10 in f"]
+    assert best_places([{"file": "/opt/rocm/lib/librocblas.so.5", "offset": 1}, *native], 3) == best_places(native, 3)
+    assert best_places(native + framework, 1) == ["/env/site-packages/torch/linear.py:5"]
+    assert best_places(native + framework + own, 3) == ["/src/model.py:212 in forward"]
     checkout = [{"file": f"/src/pytorch/torch/{name}.py", "line": 5} for name in ("_tensor", "nn/modules/linear")]
-    assert telling(checkout + own, 3) == ["/src/model.py:212 in forward"]
+    assert best_places(checkout + own, 3) == ["/src/model.py:212 in forward"]
