@@ -28,3 +28,12 @@ def test_a_missing_wait_and_a_missing_record_stream_are_found_and_their_correcti
     )
     assert ("the pool gave this memory to block" in reused["message"]) == (device == "hipdev")
     assert "record_stream" in reused["message"] and "record_stream" not in early["message"]
+
+
+def test_tritons_ir_tells_a_kernels_inputs_from_its_outputs(tmp_path):
+    command = ["python", hip_clients.PROGRAMS / "triton_race.py"]
+    result = product.run(tmp_path, command, "--check", "races", env=hip_clients.environment())
+    assert result.returncode == 0 and not result.events("warning"), result.stderr
+    [finding] = result.events("finding")
+    assert finding["launch"] == 2
+    assert re.search("reads x_ptr, and launch #0 of add .* may write out_ptr", finding["message"])
