@@ -30,10 +30,10 @@ def has_payloads(dtype: str) -> bool:
 
 def is_finite(chunk: Chunk, dtype: str) -> bool:
     """For the wide types this takes two maxima of integers, which is many times as fast as numpy.isfinite."""
-    element = numpy_dtype(dtype)
-    size, count = element.itemsize, len(chunk) // element.itemsize
+    size = 2 if dtype == "bfloat16" else numpy_dtype(dtype).itemsize  # importing ml_dtypes is slow
+    count = len(chunk) // size
     if dtype not in _FRACTION_BITS or not count:
-        return bool(numpy.isfinite(numpy.frombuffer(chunk, element, count)).all())
+        return bool(numpy.isfinite(numpy.frombuffer(chunk, numpy_dtype(dtype), count)).all())
     sign = 1 << 8 * size - 1
     infinity = sign - (1 << _FRACTION_BITS[dtype])
     largest = numpy.maximum.reduce
