@@ -51,6 +51,7 @@ class Contents:
         self._process = process
         self.max_size = max_size
         self.used = 0
+        self._stored: dict[Content, bool] = {}
         self._by_beginning: dict[tuple[int, str], dict[Content, None]] = {}
 
     def store(self, read: Read, size: int, dump: Path, name: str, make_room: Callable[[], bool]) -> tuple[Content, str]:
@@ -74,6 +75,7 @@ class Contents:
         finally:
             partial.unlink(missing_ok=True)
         content.links[dump / name] = None
+        self._stored[content] = True
         for beginning in content.beginnings:
             self._by_beginning.setdefault((size, beginning), {})[content] = None
         return content, name
@@ -86,14 +88,15 @@ class Contents:
 
     def release(self, content: Content, path: Path) -> None:
         content.links.pop(path, None)
-        if content.links:
+        # A dump may hold a content twice, and another thread may have linked to it just as it went.
+        if content.links or not self._stored.pop(content, False):
             return
         self.used -= content.size
         for beginning in content.beginnings:
-            alike = self._by_beginning[content.size, beginning]
-            del alike[content]
+            alike = self._by_beginning.get((content.size, beginning), {})
+            alike.pop(content, None)
             if not alike:
-                del self._by_beginning[content.size, beginning]
+                self._by_beginning.pop((content.size, beginning), None)
 
     def _recognise(self, read: Read, size: int) -> Content | None:
         """Read on, writing nothing, for as long as the bytes are those of some stored content."""

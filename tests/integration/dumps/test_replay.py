@@ -247,7 +247,8 @@ def test_a_wrong_device_a_missing_runtime_and_an_incomplete_dump_are_named(hip_d
     assert replays(nowhere, add)[0].refused("cannot load the CANN runtime", "set_env.sh")
 
     program = cann.scenario_list(cann.add_kernel(), [f"{ADD} capture"])
-    captured = product.run(tmp_path, program, "--dump", "*", env=on_cann()).dumps[0]
+    config = '[[hook]]\nuse = "dump"\noptions = { graphs = false }'
+    captured = product.run(tmp_path, program, config=config, env=on_cann()).dumps[0]
     assert tools.offline("replay", captured).refused("is incomplete", "captured into a graph")
     assert tools.offline("replay", captured.parents[2]).refused("is not a dump", str(captured))
     assert tools.offline("replay", tmp_path / "absent").refused("there is no dump")
