@@ -165,6 +165,7 @@ class RunningKernel(_InGraph):
 
     def _log_edits(self) -> None:
         """The log has one record for the whole graph."""
+        self.count("changes to one execution of a graph's kernel, which trace does not show")
 
     def _wait(self) -> None:
         if self._stepped is None:

@@ -58,7 +58,7 @@ def test_an_edit_reaches_the_kernel_through_every_form(bench, bare):
 
 def test_another_geometry_reaches_the_device_through_every_form(bench, bare):
     hook = """
-        @interpose.on_launch
+        @interpose.on_launch(in_graphs=False)
         def reshape(launch):
             launch.grid, launch.block, launch.shared_memory = 9, (32, 1), 512
     """
@@ -87,6 +87,8 @@ def test_a_grid_for_one_execution_of_a_graph_counts_blocks_in_every_form(bench, 
     assert "hipExtModuleLaunchKernel" in outcome.notes["call"] or bench.version == "5.2.3"  # which cannot capture it
     grids = [packet["grid"][0] for packet in outcome.packets]
     assert (set(grids), grids.count(9 * 64)) == ({256, 9 * 64}, len(outcome.notes["call"]))
+    totals = [event["counts"] for event in outcome.result.events("counts")][-1]
+    assert totals["changes to one execution of a graph's kernel, which trace does not show"] == grids.count(9 * 64)
 
 
 def test_a_swap_reaches_the_device_through_every_form(bench, bare):
