@@ -69,3 +69,18 @@ def test_the_run_opens_shows_and_traces(run):
 def test_a_dump_without_serials_shows_addresses_and_invents_no_numbers():
     address = product.manifest(HIP_DUMP)["pointers"][0]["address"]
     assert f"arg2 = {address}\n" in offline("show", HIP_DUMP).stdout
+
+
+@pytest.mark.parametrize(("name", "has_memory"), [("graphs-as-events", False), ("graphs-in-a-log", True)])
+def test_runs_with_graphs_open_whole(tmp_path, name, has_memory):
+    product.call("tar", "xf", FIXTURES / f"{name}.tar.gz", "-C", tmp_path, check=True)
+    run = interpose.open(tmp_path / "run")
+    graphs = [launch["launches"] for launch in run.launches() if launch.get("launches")]
+    assert [[each["name"] for each in graph] for graph in graphs] == [["scale", "add"]] * 3 + [["add_custom"]] * 2
+    assert "  #0 scale grid=4x1x1 block=64x1x1" in offline("trace", tmp_path / "run").stdout
+    report = offline("show", tmp_path / "run", "--json").report
+    assert (report["launches"], [finding["launch"] for finding in report["findings"]]) == (11, [6])
+    assert offline("diff", tmp_path / "run", tmp_path / "run").status == 0
+    [dump] = run.dumps()
+    assert dump.manifest["has_outputs"] == has_memory
+    assert offline("show", dump.path).status == 0
