@@ -31,14 +31,15 @@ hsa_status_t hsa_amd_vmem_handle_create(hsa_amd_memory_pool_t pool, size_t size,
     char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pages == MAP_FAILED)
         return HSA_STATUS_ERROR_OUT_OF_RESOURCES;
-    *handle = malloc(sizeof **handle);
+    // HIP 6 takes `size` bytes from the handle's value on for this memory. The driver's handles leave room for that.
+    *handle = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     **handle = (struct region){.size = size, .backing = pages, .owner = pool_owner(pool)};
     return HSA_STATUS_SUCCESS;
 }
 
 hsa_status_t hsa_amd_vmem_handle_release(struct region *handle) {
     munmap(handle->backing, handle->size);
-    free(handle);
+    munmap(handle, handle->size);
     return HSA_STATUS_SUCCESS;
 }
 
