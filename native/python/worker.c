@@ -1,17 +1,21 @@
 #include "python/worker.h"
 
+#include "base/clock.h"
 #include "base/recursion_guard.h"
 #include "base/signals.h"
 #include "loader/routes.h"
 #include "python/agent.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 enum { CAPTURE_MODE_RELAXED = 2 };
+// Waking a thread takes longer than most of our calls, so each side looks for the other this long before it sleeps.
+enum { SPIN_NANOSECONDS = 100000 };
 
 struct worker {
     pthread_t thread;
@@ -19,7 +23,7 @@ struct worker {
     // Not a semaphore, which before glibc 2.30 can only wait by the wall clock.
     pthread_mutex_t lock;
     pthread_cond_t answered;
-    bool has_answer;
+    atomic_bool has_answer;
     struct worker_call call;
     atomic_bool stopping;
     int32_t (*select_device)(word, word, word, word, word, word);
@@ -29,10 +33,18 @@ struct worker {
 static atomic_bool refusing;
 static THREAD_LOCAL bool is_exempt;
 
+static bool wait_for_request(struct worker *worker) {
+    for (uint64_t start = now(); now() - start < SPIN_NANOSECONDS; sched_yield()) {
+        if (sem_trywait(&worker->asked) == 0)
+            return true;
+    }
+    return TEMP_FAILURE_RETRY(sem_wait(&worker->asked)) == 0;
+}
+
 static void *work(void *argument) {
     struct worker *worker = argument;
     inside_shim = true;
-    while (TEMP_FAILURE_RETRY(sem_wait(&worker->asked)) == 0 && !worker->stopping) {
+    while (wait_for_request(worker) && !worker->stopping) {
         struct worker_call *call = &worker->call;
         const word *arguments = call->arguments;
         if (worker->select_device)
@@ -75,6 +87,8 @@ static void stop_worker(struct worker *worker) {
 }
 
 static bool wait_for_answer(struct worker *worker, uint64_t timeout) {
+    for (uint64_t start = now(); !worker->has_answer && now() - start < SPIN_NANOSECONDS;)
+        sched_yield();
     struct timespec deadline;
     clock_gettime(CLOCK_MONOTONIC, &deadline);
     timeout += deadline.tv_nsec;

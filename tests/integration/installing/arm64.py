@@ -12,7 +12,7 @@ def libraries():
     native = REPOSITORY / "native"
 
     def build(folder):
-        settings = [f"CC={tool(COMPILER)}", "WARNINGS=-Wall -Wextra -Werror"]
+        settings = [f"CC={tool(COMPILER)}", "CFLAGS=-O1", "WARNINGS=-Wall -Wextra -Werror"]
         check(tool("make"), "-C", native, *settings, env=os.environ | {"OUT": str(folder)})
 
     return cached("arm64-shim", [native / "Makefile", *sorted(native.rglob("*.*"))], build)
