@@ -40,6 +40,6 @@ def _compare(
         return Cost(seconds / count, 0)
 
     recorded = [*INTERPOSE, "run", "--quiet", "-o", "run", "--"]
-    alone, ours = bench.race(partial(run, []), partial(run, recorded), most_rounds=3)
+    alone, ours = bench.race(partial(run, []), partial(run, recorded))
     yield Figure(what, alone.seconds, "µs")
     yield Figure("The same under `run`", ours.seconds, "µs", (Target(1.05 * alone.seconds, "1.05 times"),))
