@@ -133,7 +133,10 @@ def test_damaged_bytes_never_crash_a_reader(tmp_path):
 
     @given(st.dictionaries(st.integers(12, 23) | st.integers(4096, 4500), st.integers(0, 255), max_size=12))
     def check(changes):
-        ring.write_bytes(bytes(changes.get(position, byte) for position, byte in enumerate(original)))
+        damaged = bytearray(original)
+        for position, byte in changes.items():
+            damaged[position] = byte
+        ring.write_bytes(damaged)
         assert len(read_everything(tmp_path)) <= 4
 
     check()
