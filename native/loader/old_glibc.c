@@ -28,5 +28,6 @@ MOVED(pthread_setspecific)
 MOVED(pthread_timedjoin_np)
 MOVED(sem_init)
 MOVED(sem_post)
+MOVED(sem_trywait)
 MOVED(sem_wait)
 #endif
