@@ -41,6 +41,8 @@ class MemoryCheck:
         size = launch.notes.setdefault(self, table.size(spare_rows=_SPARE_ROWS if launch.captured else 0))
         if table.size() > size:  # a graph has outgrown its log
             table.allocations = merged(use.buffer.allocation for use in uses)
+        if launch.captured:
+            table.allow_all()
         try:
             _refuse_if_unsafe(launch, uses)
             log = _swap(launch, build, table, size)
@@ -52,6 +54,9 @@ class MemoryCheck:
             self._name_unchecked_instructions(launch, build.unchecked[kernel.symbol])
             for record in table.records(log):
                 self._report(launch, build.sites[record.site], record, table)
+        if launch.graph:  # its next run may not be selected, and the allocations may have changed by then
+            table.allow_all()
+            table.write(log)
 
     def _find_build(self, launch: Launch) -> Build | str:
         kernel = launch.kernel

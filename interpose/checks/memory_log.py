@@ -93,6 +93,10 @@ class Table:
         self._first_by_address = len(self.objects) - len(by_address)
         self._sites_size = _SITE.size * len(build.sites)
 
+    def allow_all(self) -> None:
+        """With one allocation that holds every address, the kernel drops no access."""
+        self.allocations = [(0, 1 << 63)]
+
     def size(self, *, spare_rows: int = 0) -> int:
         rows = len(self.objects) + len(self.allocations) + spare_rows
         return _HEADER_AT + _HEADER.size + _ROW.size * rows + self._sites_size

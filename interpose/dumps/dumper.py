@@ -107,6 +107,7 @@ class PendingDump:
         self.finished = False
         self._dumper = dumper
         self._launch = launch
+        self._is_tentative = tentative
         self._runtime = runtime_named(launch.runtime)
         self._files = DumpFiles(path, manifest, dumper.contents, lambda: not tentative and dumper.make_room())
         self._memory = MemoryCopy(launch, self._files)
@@ -143,7 +144,11 @@ class PendingDump:
             elif not manifest.launch.captured:
                 manifest.has_outputs = self._memory.save("after")
             if (launch.argument_block, launch.kernel) != (manifest.launch.arguments, manifest.launch.kernel):
-                manifest.left_out.append("what a later hook changed in the launch: put dump after that hook")
+                manifest.left_out.append(
+                    "what a hook changed in the launch after it was saved"  # a check may itself be that hook
+                    if self._is_tentative
+                    else "what a later hook changed in the launch: put dump after that hook"
+                )
             self._files.write_manifest()
         finally:
             self.finished = True

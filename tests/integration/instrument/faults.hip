@@ -128,16 +128,21 @@ void show(const char *name, const void *result, size_t count = N) {
     printf("%s %08x\n", name, hash);
 }
 
-// The first run of the graph is right. Before the others, memory is allocated and the table changes.
-void run_graph(float *out, const float **rows, bool wrong) {
-    hipStream_t stream;
+hipGraphExec_t capture(hipStream_t stream, float *out, const float **rows) {
     hipGraph_t graph;
     hipGraphExec_t runnable;
-    CHECK(hipStreamCreate(&stream));
     CHECK(hipStreamBeginCapture(stream, hipStreamCaptureModeGlobal));
     in_a_table<<<1, N, 0, stream>>>(out, rows, N - 1);
     CHECK(hipStreamEndCapture(stream, &graph));
     CHECK(hipGraphInstantiate(&runnable, graph, nullptr, nullptr, 0));
+    return runnable;
+}
+
+// The first run of the graph is right. Before the others, memory is allocated and the table changes.
+void run_graph(float *out, const float **rows, bool wrong) {
+    hipStream_t stream;
+    CHECK(hipStreamCreate(&stream));
+    hipGraphExec_t runnable = capture(stream, out, rows);
     for (int turn = 0; turn < 3; turn++) {
         CHECK(hipGraphLaunch(runnable, stream));
         CHECK(hipStreamSynchronize(stream));
@@ -147,12 +152,31 @@ void run_graph(float *out, const float **rows, bool wrong) {
     }
 }
 
+// The graph's second run reads a row that lies where a shorter one lay during the first.
+void run_graph_on_a_longer_row(float *out, const float **rows) {
+    hipStream_t stream;
+    CHECK(hipStreamCreate(&stream));
+    float *shorter = on_device<float>(4), *longer = nullptr;
+    hipGraphExec_t runnable = capture(stream, out, rows);
+    CHECK(hipGraphLaunch(runnable, stream));
+    CHECK(hipStreamSynchronize(stream));
+    CHECK(hipFree(shorter));
+    for (int tries = 0; longer != shorter && tries < 1000; tries++)
+        longer = on_device<float>(N);
+    CHECK(longer == shorter ? hipMemcpy(rows + 1, &longer, sizeof longer, hipMemcpyHostToDevice) : hipErrorUnknown);
+    CHECK(hipGraphLaunch(runnable, stream));
+    CHECK(hipStreamSynchronize(stream));
+    show("longer", out);
+}
+
 int main(int count_of_words, char **words) {
     bool wrong = !strcmp(words[1], "wrong");
     int far = wrong ? N + 3 : N - 1;
     float *out = on_device<float>(N), *x = on_device<float>(N), *y = on_device<float>(N);
     const float *both[] = {x, y}, **rows = (const float **)on_device<long>(2);
     CHECK(hipMemcpy(rows, both, sizeof both, hipMemcpyHostToDevice));
+    if (!strcmp(words[1], "longer"))
+        return run_graph_on_a_longer_row(out, rows), 0;
     if (count_of_words > 2)
         return run_graph(out, rows, wrong), 0;
 

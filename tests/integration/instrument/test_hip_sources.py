@@ -109,6 +109,20 @@ def test_a_graph_is_checked_against_the_memory_that_is_there_when_it_runs(built,
     assert findings(run(tmp_path, built(15), "wrong", "graph", more="skip = 1")) == [(kernel, "", text)]
 
 
+def test_a_run_of_a_graph_that_is_not_selected_drops_no_access(built, tmp_path):
+    result = run(tmp_path, built(15), "longer", more="count = 1")
+    assert (result.stdout, result.stderr) == (plain("longer"), "")
+
+
+def test_the_dump_of_a_finding_has_the_applications_kernel_and_says_so(built, tmp_path):
+    config = f'[[hook]]\nuse = "memory"\nkernel = "flat"\noptions = {{ code = "{built(15)}", dump = true }}'
+    config += '\n[[kernel]]\nmatch = "flat"\nargs.1.size = 248'
+    result = product.preload(tmp_path, [hip.program(SOURCE), "right"], config=config, env=hip.environment("6.3.3"))
+    manifest = product.manifest(result.dumps[0])
+    assert manifest["left_out"] == ["what a hook changed in the launch after it was saved"]
+    assert (result.dumps[0] / manifest["code"]).read_bytes() in hip.program(SOURCE).read_bytes()
+
+
 def test_a_declared_size_is_used_and_changes_no_result(built, tmp_path):
     more = 'kernel = "flat"\n[[kernel]]\nmatch = "flat"\nargs.1.size = 248'
     result = run(tmp_path, built(15), "right", more=more)
