@@ -55,7 +55,7 @@ class LiveGraphLaunch(GraphEvent):
 
     @cached_property
     def nodes(self) -> Sequence[GraphNode] | None:
-        return self._tables.graphs.stepper(self.runtime).nodes(self._upcall)
+        return None if self._upcall.missed_change else self._tables.graphs.stepper(self.runtime).nodes(self._upcall)
 
     def enter(self) -> Resume:
         try:
@@ -71,6 +71,8 @@ class LiveGraphLaunch(GraphEvent):
 
     def _prepare(self) -> SteppedLaunch | None:
         try:
+            if self._upcall.missed_change:
+                raise Unavailable("a change to it could not be followed")
             return self._tables.graphs.stepper(self.runtime).prepare(self._upcall, list(self._wanted), self.wait)
         except Unavailable as error:
             self.warn(f"hooks see the memory before and after a whole graph, and not at its kernels: {error}")

@@ -68,6 +68,7 @@ class Graphs:
                 self._process.adapter(entry.runtime).show_function(call.node_params, member.call.function)
         elif self._process.opens_graphs or entry.variety != GraphChange.BEGIN_GROUP:  # which would add a pause
             self.stepper(entry.runtime).follow(entry, upcall)
+        upcall.missed_change = False
         self.release_unused()
 
     def release_unused(self) -> None:

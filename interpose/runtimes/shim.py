@@ -184,7 +184,7 @@ class Upcall(ctypes.Structure):
         *_fields(c_uint32, "skip edited"),
         ("record", c_uint64),
         ("steps", POINTER(GraphStep)),
-        *_fields(c_uint32, "step_count kernel_count position had_disabled_nodes"),
+        *_fields(c_uint32, "step_count kernel_count position had_disabled_nodes missed_change"),
         ("allocation", AllocationRecord),
     )
 

@@ -26,18 +26,29 @@ static void describe_graph(const void *handle, struct upcall *upcall) {
     unlock_tables();
 }
 
+static void note_missed_change(const void *handle) {
+    lock_tables();
+    struct graph *graph = find_graph(handle);
+    if (graph)
+        graph->missed_change = true;
+    unlock_tables();
+}
+
 // Python needs to know only what it takes to stop a graph at a watched kernel. On CANN that begins with the capture.
 static void tell_python(struct thread *thread, struct call *call) {
     enum runtime runtime = call->entry->runtime;
     if (!agent.graph_change || (runtime == HIP && !watched_graph_kernels))
         return;
-    struct upcall upcall = {.call = call, .device = current_device(thread, runtime)};
+    struct upcall upcall = {.call = call, .device = current_device(thread, runtime), .missed_change = true};
     enum form variety = call->entry->form & VARIETY;
+    const void *handle = variety == GRAPH_INSTANTIATE ? *call->out : call->graph;
     if (variety == GRAPH_READ_NODE)
         upcall.ordinal = launch_in_node(call->node);
     else
-        describe_graph(variety == GRAPH_INSTANTIATE ? *call->out : call->graph, &upcall);
+        describe_graph(handle, &upcall);
     agent_rare_upcall(thread, agent.graph_change, &upcall, NULL);
+    if (upcall.missed_change)
+        note_missed_change(handle);
 }
 
 static void note_graph_change(struct thread *thread, struct call *call) {
@@ -193,6 +204,7 @@ static struct graph_step *count_kernels(struct thread *thread, bool runs, struct
     lock_tables();
     const struct graph *graph = find_graph(upcall->call->launched_graph);
     upcall->kernel_count = graph ? node_count(&graph->nodes) : 0;
+    upcall->missed_change = graph && graph->missed_change;
     struct graph_step *steps = watched_graph_kernels ? calloc(upcall->kernel_count + 1, sizeof *steps) : NULL;
     for (uint32_t i = 0; i < upcall->kernel_count; i++) {
         const struct node *node = node_at(&graph->nodes, i);

@@ -46,6 +46,7 @@ struct upcall {
     uint32_t kernel_count; // disabled ones included
     uint32_t position;     // that a captured launch has got among its graph's kernels
     uint32_t had_disabled_nodes;
+    uint32_t missed_change; // after a change, Python clears this to say that it was told
 
     // Allocations
     struct allocation_record allocation; // Python may set its `guard`

@@ -37,7 +37,8 @@ struct graph {
     bool is_chain;      // that stream gave it all its nodes, so they are in the order in which they run
     bool is_executable; // on HIP; a CANN model is its own executable
     bool had_disabled_nodes;
-    bool has_changed; // since it was listed
+    bool missed_change; // Python was not told of one, so what it keeps of this graph may be stale
+    bool has_changed;   // since it was listed
     struct listing listing;
 };
 

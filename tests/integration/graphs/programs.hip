@@ -1,8 +1,12 @@
 // programs SCENARIO [NUMBER...]. programs.py has the first scenarios for CANN.
 #include "../../apps/hip/app.h"
 
+#include <dlfcn.h>
+#include <fstream>
 #include <string>
 #include <sys/resource.h>
+#include <thread>
+#include <unistd.h>
 
 __global__ void add_one(float *x) {
     x[threadIdx.x] += 1;
@@ -191,6 +195,34 @@ static void changed_copy() {
     show(x);
 }
 
+// A library's constructor changes the graph while another thread is in a hook, so it may not wait for Python.
+static void changed_by_constructor() {
+    static hipGraphExec_t executable;
+    static hipGraphNode_t fill;
+    static hipMemsetParams filling;
+    float *x = filled(0), *other = filled(0), five = 5;
+    filling = {x, 4, 1, 0, 0, N};
+    hipGraph_t graph;
+    hipGraphNode_t kernel;
+    CHECK(hipGraphCreate(&graph, 0));
+    CHECK(hipGraphAddMemsetNode(&fill, graph, nullptr, 0, &filling));
+    CHECK(hipGraphAddKernelNode(&kernel, graph, &fill, 1, &(new AddNode{x, 10})->node));
+    executable = instantiate(graph);
+
+    std::thread launcher([other] { mend<<<1, N>>>(other); });
+    while (access("in the hook", F_OK) != 0)
+        usleep(1000);
+    std::memcpy(&filling.value, &five, sizeof five);
+    void (*change)() = [] { CHECK(hipGraphExecMemsetNodeSetParams(executable, fill, &filling)); };
+    setenv("CONSTRUCTOR_CALLS", std::to_string(reinterpret_cast<uintptr_t>(change)).c_str(), 1);
+    CHECK(!dlopen("./constructor.so", RTLD_NOW));
+    std::ofstream("changed");
+    launcher.join();
+
+    CHECK(hipGraphLaunch(executable, stream));
+    show(x);
+}
+
 static void own_memory() {
     float *x = filled(0), *temporary;
     hipGraphExec_t executable = instantiate(capture([&] {
@@ -244,5 +276,6 @@ int main(int count, char **words) {
         return name(), 0;
     RUN(chain) RUN(without_graph) RUN(stale) RUN(fault) RUN(mixed);
     RUN(other_nodes) RUN(changed_copy) RUN(own_memory) RUN(updates) RUN(updates_and_abort);
+    RUN(changed_by_constructor);
     return 2;
 }

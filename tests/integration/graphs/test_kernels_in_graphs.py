@@ -2,9 +2,11 @@
 
 import json
 import re
+from pathlib import Path
 
 import interpose
 from tests.bed import product
+from tests.bed.cache import check, tool
 
 AROUND = """
     @interpose.on_launch
@@ -57,6 +59,26 @@ def test_hip_5_2_shows_a_graph_with_a_copy_as_a_whole(old_hip):
     (warning,) = messages(result)
     assert "HIP before 5.4" in warning
     assert (result.stdout, result.notes["x"][0]) == (old_hip.bare("changed_copy").stdout, ["add", 0, 11])
+
+
+def test_a_change_that_cannot_enter_python_still_takes_effect(new_hip, tmp_path):
+    hook = """
+        import os, time
+
+        @interpose.on_launch("add")
+        def watch(launch):
+            launch.annotate("whole", launch.spans_graph)
+
+        @interpose.on_launch("mend")
+        def stay(launch):
+            open("in the hook", "w").close()
+            while not os.path.exists("changed"):
+                time.sleep(0.01)
+    """
+    check(tool("gcc"), "-shared", "-fPIC", Path(__file__).with_name("constructor.c"), "-o", tmp_path / "constructor.so")
+    result = new_hip.run("changed_by_constructor", hook=hook)
+    assert (result.stdout, result.notes["whole"][-1]) == ("15\n", True)
+    assert "a change to it could not be followed" in result.stderr
 
 
 def test_a_call_that_waits_for_its_graph(npu):
