@@ -25,7 +25,7 @@ class _Done(NamedTuple):
     """One operation."""
 
     work: Work
-    has_own_stack: bool
+    is_own: bool  # or else `work` is of an earlier one on the same memory, with its own tensors and callers
     launch: int | None = None  # its index
     arguments: bytes = b""
     graph: int | None = None
@@ -33,10 +33,12 @@ class _Done(NamedTuple):
     @property
     def subject(self) -> str:
         name = self.work.name if self.launch is None else f"launch #{self.launch} of {self.work.name}"
-        notes = ", ".join(
-            filter(None, (self.work.origin, "" if self.graph is None else f"in graph launch #{self.graph}"))
-        )
+        graph = "" if self.graph is None else f"in graph launch #{self.graph}"
+        notes = ", ".join(filter(None, (self.work.origin * self.is_own, graph)))
         return f"{name} ({notes})" if notes else name
+
+    def deed(self, access: Access) -> str:
+        return f"{access.mode.verb} {access.name}" + f" ({access.tensor})" * bool(access.tensor and self.is_own)
 
 
 class _Conflict(NamedTuple):
@@ -128,11 +130,11 @@ class Races:
 
     def _run_kernel(self, launch: Launch, stream: Stream | None, timeline: Timeline | None, graph: int | None) -> None:
         arguments = launch.argument_block.data
-        work, has_own_stack = self._work_cache.of_launch(launch, stream, arguments)
+        work, is_own = self._work_cache.of_launch(launch, stream, arguments)
         if work.is_excluded:
             self._order.wait_for_unknown(timeline, f"the kernel {work.name}")
             launch.count("launches that races left out, since they talk across streams")
-        self._touch(launch, _Done(work, has_own_stack, launch.index, arguments, graph), self._order.run(timeline))
+        self._touch(launch, _Done(work, is_own, launch.index, arguments, graph), self._order.run(timeline))
 
     def _run_on_regions(
         self, event: Any, stream: Stream | None, timeline: Timeline | None, regions: Sequence[Region]
@@ -225,13 +227,9 @@ def _both(done: _Done, conflict: _Conflict) -> str:
     offset = start - allocation.address
     place = f"bytes {offset:,} to {offset + end - start - 1:,}" if end - start > 1 else f"offset {offset:,}"
     return (
-        f"on {here} {_deed(access)}, and {earlier.subject} on {there} {_deed(other)}; "
+        f"on {here} {done.deed(access)}, and {earlier.subject} on {there} {earlier.deed(other)}; "
         f"they meet at {place} of {allocation.label}"
     )
-
-
-def _deed(access: Access) -> str:
-    return f"{access.mode.verb} {access.name}{access.tensor and f' ({access.tensor})'}"
 
 
 def _report(event: Any, done: _Done, conflict: _Conflict, remarks: list[str]) -> None:
@@ -247,8 +245,8 @@ def _report(event: Any, done: _Done, conflict: _Conflict, remarks: list[str]) ->
     lines = [_both(done, conflict), f"nothing orders them: {fix} before this one", *remarks]
     if done.graph is not None:
         lines[0] = f"{done.work.name if done.launch is None else f'in graph launch #{done.graph},'} {lines[0]}"
-    if not conflict.earlier.has_own_stack:
-        lines.append("the earlier one is a repeat on the same memory, and its call stack is that of the first time")
+    if not conflict.earlier.is_own:
+        lines.append("the earlier one is a repeat on the same memory, and its call stack is that of an earlier time")
     event.report("\n".join(lines), earlier_stack=conflict.earlier.work.stack)
 
 

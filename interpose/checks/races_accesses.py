@@ -15,7 +15,7 @@ import interpose
 from interpose import Check, Launch, Region, Stream, Use
 
 _MOST_REMEMBERED = 1 << 13
-_REPEATS_WITH_NEW_STACKS = 1000
+_REPEATS_LOOKED_UP_ANEW = 1000
 _WORD = 8
 
 
@@ -59,7 +59,7 @@ class Work(NamedTuple):
     name: str
     accesses: tuple[Access, ...]
     stream: Stream | None
-    stack: tuple[Any, ...]  # of the first time
+    stack: tuple[Any, ...]
     origin: str = ""
     is_excluded: bool = False
     not_integers: tuple[slice, ...] = ()  # the parts of the argument block that cannot be an offset or a count
@@ -76,7 +76,7 @@ class WorkCache:
 
     def __init__(self, excluded: Sequence[str], *, exact_stacks: bool) -> None:
         self._excluded = re.compile("|".join(map(fnmatch.translate, excluded)))
-        self._new_stacks_left = math.inf if exact_stacks else _REPEATS_WITH_NEW_STACKS
+        self._look_ups_left = math.inf if exact_stacks else _REPEATS_LOOKED_UP_ANEW
         self._known: dict[Hashable, Work] = {}
         self._stacks: dict[tuple[Any, ...], tuple[Any, ...]] = {}
         self._deciding: dict[Hashable, Callable[[bytes], Hashable]] = {}  # by kernel: what decides its accesses
@@ -87,10 +87,10 @@ class WorkCache:
         self._stacks.clear()
 
     def of_call(self, event: Any, name: str, stream: Stream | None, regions: Sequence[Region]) -> tuple[Work, bool]:
-        """Also says whether the call stack is this call's own."""
+        """Also says whether it was looked up for this call. If not, it describes an earlier one."""
         key = (name, stream, regions)
-        if work := self._known.get(key):
-            return self._repeated(event, work)
+        if work := self._recall(key):
+            return work, False
         accesses = tuple(
             Access(address, address + size, _MODES[access], (name, side), side, allocation)
             for side, access, address, size, allocation in regions
@@ -102,8 +102,8 @@ class WorkCache:
         kernel = launch.kernel
         identity = (kernel.symbol, kernel.code_hash)
         deciding = self._deciding.get(identity)
-        if deciding and (work := self._known.get((identity, stream, deciding, deciding(arguments)))):
-            return self._repeated(launch, work)
+        if deciding and (work := self._recall((identity, stream, deciding, deciding(arguments)))):
+            return work, False
         is_excluded = any(map(self._excluded.match, kernel.names))
         uses = [] if is_excluded else Check.uses(launch)
         if kernel.problem and not uses and not is_excluded:
@@ -114,11 +114,12 @@ class WorkCache:
         deciding = self._deciding[identity] = _deciding(launch, uses)
         return self._remember((identity, stream, deciding, deciding(arguments)), work), True
 
-    def _repeated(self, event: Any, work: Work) -> tuple[Work, bool]:
-        if self._new_stacks_left <= 0:
-            return work, False
-        self._new_stacks_left -= 1
-        return work._replace(stack=self._stack(event), origin=_origin(event)), True
+    def _recall(self, key: Hashable) -> Work | None:
+        work = self._known.get(key)
+        if work and self._look_ups_left > 0:
+            self._look_ups_left -= 1
+            return None
+        return work
 
     def _access(self, launch: Launch, use: Use, all_uses: Sequence[Use]) -> Access:
         buffer, kind = use.buffer, (launch.kernel.symbol, use.name)
@@ -181,10 +182,8 @@ def _not_integers(launch: Launch, uses: Sequence[Use]) -> tuple[slice, ...]:
     return (*(slice(at, at + _WORD) for at in pointers), *(slice(slot.offset, slot.end) for slot in slots))
 
 
-def _origin(event: Any) -> str:
-    if not isinstance(event, Launch):
-        return ""
-    return ", ".join(filter(None, (event.operator, event.module and f"in {event.module}")))
+def _origin(launch: Launch) -> str:
+    return ", ".join(filter(None, (launch.operator, launch.module and f"in {launch.module}")))
 
 
 def _mode(launch: Launch, use: Use, all_uses: Sequence[Use]) -> Mode:

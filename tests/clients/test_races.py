@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.bed import hip_clients, npu_clients, product
+from tests.bed import hip, hip_clients, npu_clients, product
 
 SCRIPT = hip_clients.PROGRAMS / "torch_races.py"
 
@@ -28,6 +28,15 @@ def test_a_missing_wait_and_a_missing_record_stream_are_found_and_their_correcti
     )
     assert ("the pool gave this memory to block" in reused["message"]) == (device == "hipdev")
     assert "record_stream" in reused["message"] and "record_stream" not in early["message"]
+
+
+@pytest.mark.parametrize(("count", "tensor"), [(3, " (float32[16, 16])"), (1100, "")])
+def test_a_repeated_launch_is_never_given_the_shape_of_an_older_tensor(tmp_path, count, tensor):
+    library = hip.program(hip_clients.PROGRAMS / "stamp.hip", "-shared")
+    command = ["python", hip_clients.PROGRAMS / "torch_repeats.py", count]
+    variables = hip_clients.environment() | {"STAMP_LIBRARY": str(library)}
+    [finding] = product.run(tmp_path, command, "--check", "races", env=variables).events("finding")
+    assert f" may write arg0{tensor}; they meet" in finding["message"]
 
 
 def test_tritons_ir_tells_a_kernels_inputs_from_its_outputs(tmp_path):
