@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from interpose.config import KernelEntry
 
 _BUFFER = {"name": str, "kind": str, "size": int, "exact": bool, "before": [str], "after": ([str], None)}
-_BUFFER |= {"pooled": (bool, None), "written": ({"size": int, "hash": [str]}, None)}
+_BUFFER |= {"label": (str, None), "pooled": (bool, None), "written": ({"size": int, "hash": [str]}, None)}
 _DIGEST = {"buffers": [_BUFFER], "tiling": (re.compile("(?:[0-9a-f]{2})*"), None)}
 _DIFFERENCES_SHOWN = 20
 
@@ -117,14 +117,15 @@ class _Comparison:
 
 
 def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> _Buffers:
-    by_name = {buffer["name"]: buffer for buffer in theirs}
+    key = "label" if all(buffer.get("label") for buffer in (*ours, *theirs)) else "name"
+    by_name = {buffer[key]: buffer for buffer in theirs}
     differences, complete, exact, doubtful = [], len(ours) == len(theirs), True, False
     for one in ours:
-        other = by_name.get(one["name"])
+        other = by_name.get(one[key])
         if other is None or one["size"] != other["size"]:
             complete = False
             if other and one["exact"] and other["exact"]:
-                differences.append(Difference("size", f"size of {one['name']}", str(one["size"]), str(other["size"])))
+                differences.append(Difference("size", f"size of {one[key]}", str(one["size"]), str(other["size"])))
             continue
         ran = bool(one.get("after") and other.get("after"))
         after_differs = ran and not set(one["after"]) & set(other["after"])
@@ -138,7 +139,7 @@ def _compare_digests(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -
             if (wrote := one.get("written")) and (also := other.get("written")) and wrote["size"] == also["size"]:
                 after_differs, is_certain = not set(wrote["hash"]) & set(also["hash"]), True
         found = ["input"] * before_differs + ["output"] * (after_differs and written)
-        differences += (Difference(what, one["name"]) for what in found)
+        differences += (Difference(what, one[key]) for what in found)
         complete &= ran
         exact &= not found or is_certain
     return _Buffers(differences, complete, exact, doubtful)

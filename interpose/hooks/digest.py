@@ -42,11 +42,11 @@ def digest(launch: interpose.Launch) -> Iterator[None]:
 class _Digest:
     """In a pool, an inexact size takes in neighbours, so the part that the kernel wrote gets a hash of its own."""
 
-    def __init__(self, name: str, kind: str, buffer: interpose.Buffer) -> None:
+    def __init__(self, identity: dict[str, str], buffer: interpose.Buffer) -> None:
         self._buffer = buffer
         self._is_pooled = not buffer.exact and buffer.allocation.may_be_pool
         self._starts: list[bytearray] = []  # before and after
-        self.entry: dict[str, Any] = {"name": name, "kind": kind, "size": buffer.window, "exact": buffer.exact}
+        self.entry: dict[str, Any] = {**identity, "size": buffer.window, "exact": buffer.exact}
         self.entry |= {"pooled": self._is_pooled, "before": _hashes(buffer, self._pieces()), "after": None}
 
     def finish(self) -> None:
@@ -81,16 +81,19 @@ def _give_up(launch: interpose.Launch, error: Exception) -> None:
     launch.count("launches left without a whole digest")
 
 
-def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]]:
-    """(name, role or kind of slot, buffer). Workspaces are scratch, and tiling is recorded whole."""
+def _buffers(launch: interpose.Launch) -> list[tuple[dict[str, str], interpose.Buffer]]:
+    """Workspaces are scratch, and tiling is recorded whole."""
     found = []
     for argument in launch.args:
         slot = argument.slot
         buffers = () if slot.kind in ("workspace", "tiling") else argument.buffers
         for position, buffer in enumerate(buffers):
+            # Runs with no labels are paired by the name. A stale pointer in a struct's padding shifts its position.
             name = f"{argument.label}[{position}]" if buffers[1:] else argument.label
-            found.append((name, buffer.role or slot.kind, buffer))
-    starts = [buffer.address for _, _, buffer in found]
+            offset = (buffer.pointer_offset or 0) - argument.offset
+            label = f"{argument.label}+{offset}" if max(offset, len(_ANY_POINTER)) < argument.size else name
+            found.append(({"name": name, "label": label, "kind": buffer.role or slot.kind}, buffer))
+    starts = [buffer.address for _, buffer in found]
 
     def up_to_next(buffer: interpose.Buffer) -> interpose.Buffer:
         """In a memory pool, a change in one argument must not be put down to the one before it."""
@@ -98,7 +101,7 @@ def _buffers(launch: interpose.Launch) -> list[tuple[str, str, interpose.Buffer]
         size = buffer.size if buffer.exact else min([buffer.size, *gaps])
         return buffer if size == buffer.size else replace(buffer, size=size)
 
-    return [(name, kind, up_to_next(buffer)) for name, kind, buffer in found]
+    return [(identity, up_to_next(buffer)) for identity, buffer in found]
 
 
 def _hashes(buffer: interpose.Buffer, chunks: Iterable[Piece]) -> list[str]:

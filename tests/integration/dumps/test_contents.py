@@ -56,6 +56,13 @@ def test_pointers_inside_a_struct_are_followed(hip_dumps):
     assert_array_equal(floats(hip_dumps["struct"], "arg0+16", after=True), 1 + 3 * RAMP)
 
 
+def test_a_digest_labels_them_as_a_dump_does(tmp_path):
+    [digest] = product.run(tmp_path, tools.hip_scenarios("struct"), "--digest", "*", env=tools.on_hip()).notes["digest"]
+    *_, first, second = digest["buffers"]  # the padding before them may hold a stale pointer
+    assert (first["label"], second["label"]) == ("arg0+8", "arg0+16")
+    assert second["name"] == f"arg0[{len(digest['buffers']) - 1}]"
+
+
 def test_a_small_allocation_is_saved_whole_around_an_interior_pointer(hip_dumps):
     dump = hip_dumps["interior"]
     [buffer], [pointer] = saved(dump), product.manifest(dump)["pointers"]

@@ -95,3 +95,24 @@ def test_digests_tell_inputs_from_outputs(tmp_path, a, b, expected, inputs_equal
     report = compare(tmp_path, build, a, b)
     assert [what for what, *_ in differences(report)] == expected
     assert [first["inputs_equal"] for first in report["first_differences"]] == [inputs_equal] * bool(expected)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        ("x[0] x+8 p, x[1] x+16 q", "x[0] x+8 p, x[1] x+16 r", ["x+16"]),
+        ("x[0] x+8 p, x[1] x+16 q", "x[0] x+0 stale, x[1] x+8 p, x[2] x+16 q", []),
+        ("x[0] - p, x[1] - q", "x[0] x+8 p, x[1] x+16 r", ["x[1]"]),
+    ],
+)
+def test_pointers_in_a_struct_are_paired_by_offset_where_both_runs_have_it(tmp_path, a, b, expected):
+    def build(process, buffer, pointers):
+        named_launches(process, buffer, "k")
+        entries = [
+            {"name": name, "kind": "value", "size": 64, "exact": True, "before": ["zeros"], "after": [after]}
+            | ({} if label == "-" else {"label": label})
+            for name, label, after in map(str.split, pointers.split(","))
+        ]
+        process.event("annotation", launch=0, name="digest", value={"buffers": entries, "tiling": None})
+
+    assert [name for _, name, *_ in differences(compare(tmp_path, build, a, b))] == expected
