@@ -113,13 +113,14 @@ void report_memory(uintptr_t address, int64_t change, size_t allocated, size_t r
     REAL(report_memory, REPORT_MEMORY)(address, change, allocated, reserved, device);
 }
 
-void note_tensor(const struct view *tensor, bool is_fresh) {
+void note_tensor(const struct view *tensor, enum storage_change change) {
     if (tensor->device_type == DEVICE_CPU || !tensor->storage)
         return;
     lock();
     struct block *block = block_within(tensor->storage, 1);
     bool fits = block && !block->freed_at && block->address == tensor->storage && tensor->storage_size <= block->room;
-    bool is_new = fits && !block->tensor.identity, is_announced = is_new && is_fresh && block->has_stream;
+    bool is_new = fits && !block->tensor.identity && change != SAME_STORAGE;
+    bool is_announced = is_new && change == FRESH_STORAGE && block->has_stream;
     if (is_new)
         block->size = tensor->storage_size;
     if (is_new || (fits && block->tensor.identity == tensor->identity))
@@ -142,7 +143,7 @@ void note_tensor(const struct view *tensor, bool is_fresh) {
 static tensor_impl **note_result(tensor_impl **result) {
     struct view view;
     if (is_watching && pool_changes && read_view(*result, &view))
-        note_tensor(&view, true);
+        note_tensor(&view, FRESH_STORAGE);
     return result;
 }
 

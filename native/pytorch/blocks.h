@@ -7,5 +7,11 @@
 extern _Atomic uint64_t pool_changes;
 
 bool find_block(uint64_t address, struct block *found);
-// After a tensor was made or reshaped in place. `is_fresh` if nothing has been written to its storage yet.
-void note_tensor(const struct view *tensor, bool is_fresh);
+
+enum storage_change {
+    FRESH_STORAGE, // just allocated, and nothing has been written to it
+    GROWN_STORAGE, // just allocated, with a copy of the old one
+    SAME_STORAGE,  // which may be only a part of its block, as that of from_blob is
+};
+// After a tensor was made or reshaped in place.
+void note_tensor(const struct view *tensor, enum storage_change change);

@@ -126,7 +126,7 @@ static void push(const record_function *record, bool is_node) {
     struct thread *thread = this_thread();
     if (!thread || thread->depth == MOST_OPERATORS)
         return;
-    // All that may run Python comes first, since Python's garbage collector may run operators.
+    // All that may run Python comes first, since that Python may run operators.
     struct call *outer = innermost(thread);
     const char *name = torch.name(record), *line = NULL;
     struct python_position python = python_position(true);
@@ -176,7 +176,9 @@ static void note_reshaped(struct thread *thread, const struct view *before) {
             *view = after;
         }
     }
-    note_tensor(&after, !before->storage);
+    note_tensor(&after, !before->storage                   ? FRESH_STORAGE
+                        : after.storage != before->storage ? GROWN_STORAGE
+                                                           : SAME_STORAGE);
 }
 
 static void pop(const record_function *record, void *context) {

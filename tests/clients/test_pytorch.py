@@ -159,4 +159,4 @@ def test_faults_inside_the_pool(tmp_path):
         r"\(aten::div, backward\): .* got 6 NaN(.*\n)+.*forward from .*torch_faults.py:\d+\n", result.stderr
     )
     assert ["may only mark that end" in warning for warning in warnings(result)] == [True]
-    assert "bounds: launch #2 of hipdev::elementwise_kernel<hipdev::Add> (aten::add): " in result.stderr
+    assert "bounds: launch #3 of hipdev::elementwise_kernel<hipdev::Add> (aten::add): " in result.stderr

@@ -26,6 +26,13 @@ def into_a_neighbour():
     assert second[0, :4].tolist() == [9, 9, 9, 1]
 
 
+def through_a_part_of_a_storage():
+    """Correct. The tensor's storage starts where its block does, but is shorter, as from_blob's can be."""
+    whole = torch.UntypedStorage(1024, device="hipdev")
+    torch.empty(0, device="hipdev").set_(whole[:64], 0, (16,), (1,)).as_strided_((4, 4), (4, 1))
+    stamp(whole.data_ptr(), 256, 1)
+
+
 def after_a_free():
     kept, gone = ones(128), ones(5, 7)
     address = gone.data_ptr()
@@ -79,6 +86,7 @@ def backward():
 
 
 plain = into_padding, into_a_neighbour, after_a_free, unwritten, after_the_pool_let_go
-for scene in *plain, in_a_graph, in_a_stale_graph, backward:
+# A kernel gets a finding only once, so the correct use of stamp comes first.
+for scene in through_a_part_of_a_storage, *plain, in_a_graph, in_a_stale_graph, backward:
     scene()
     torch.hipdev.empty_cache()
