@@ -1,5 +1,7 @@
 #include "pytorch/frames.h"
 
+#include "pytorch/gil.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,7 +28,7 @@ struct python python;
 // What only the self-tests need.
 static struct {
     const char *(*version)(void);
-    object *(*top_frame)(void), *(*caller_of)(object *), *(*code_of)(object *), *(*modules)(void);
+    object *(*top_frame)(void *thread), *(*caller_of)(object *), *(*code_of)(object *), *(*modules)(void);
     int (*line_of)(object *);
 } public;
 
@@ -40,15 +42,13 @@ static bool self_is_in_cell;
 #define FIND(function, name) (function = dlsym(RTLD_DEFAULT, name))
 
 static bool find_functions(void) {
-    return FIND(python.take_gil, "PyGILState_Ensure") && FIND(python.release_gil, "PyGILState_Release") &&
-           FIND(python.fetch_error, "PyErr_Fetch") && FIND(python.restore_error, "PyErr_Restore") &&
-           FIND(python.clear_error, "PyErr_Clear") && FIND(python.retain, "Py_IncRef") &&
+    return find_gil_functions() && FIND(python.clear_error, "PyErr_Clear") && FIND(python.retain, "Py_IncRef") &&
            FIND(python.release, "Py_DecRef") && FIND(python.attribute, "PyObject_GetAttrString") &&
            FIND(python.plain_attribute, "PyObject_GenericGetAttr") && FIND(python.item, "PyMapping_GetItemString") &&
            FIND(python.type_of, "PyObject_Type") && FIND(python.new_text, "PyUnicode_FromString") &&
            FIND(python.new_weak_reference, "PyWeakref_NewRef") && FIND(python.utf8, "PyUnicode_AsUTF8") &&
            FIND(python.next_item, "PyDict_Next") && FIND(python.line_at, "PyCode_Addr2Line") &&
-           FIND(public.version, "Py_GetVersion") && FIND(public.top_frame, "PyEval_GetFrame") &&
+           FIND(public.version, "Py_GetVersion") && FIND(public.top_frame, "PyThreadState_GetFrame") &&
            FIND(public.caller_of, "PyFrame_GetBack") && FIND(public.code_of, "PyFrame_GetCode") &&
            FIND(public.modules, "PyImport_GetModuleDict") && FIND(public.line_of, "PyFrame_GetLineNumber") &&
            FIND(code_type, "PyCode_Type") && FIND(cell_type, "PyCell_Type");
@@ -69,17 +69,6 @@ void find_python(void) {
 void give_up_on_frames(void) {
     state = UNUSABLE;
     switch_off(MODULES, "this version or build of Python lays out its objects in an unknown way");
-}
-
-struct gil take_gil(void) {
-    struct gil gil = {.state = python.take_gil()};
-    python.fetch_error(&gil.error[0], &gil.error[1], &gil.error[2]);
-    return gil;
-}
-
-void release_gil(struct gil *gil) {
-    python.restore_error(gil->error[0], gil->error[1], gil->error[2]);
-    python.release_gil(gil->state);
 }
 
 const frame *caller_of(const frame *inner) {
@@ -165,25 +154,26 @@ static bool find_call_impl(void) {
     return python.torch_folder;
 }
 
-// It stays untested while the thread runs no Python or torch is not imported, so it is tried less and less often.
 static void test_frames(void *thread) {
-    static THREAD_LOCAL uint64_t attempts;
-    attempts++;
-    if (attempts & (attempts - 1))
-        return;
-    struct gil gil = take_gil();
-    object *top = state == UNTESTED ? public.top_frame() : NULL;
+    object *top = state == UNTESTED ? public.top_frame(thread) : NULL;
     if (top && !frames_agree(thread, top))
         give_up_on_frames();
     else if (top && find_call_impl())
         state = CONFIRMED;
-    release_gil(&gil);
+    python.release(top);
+}
+
+// It stays untested while the thread runs no Python or torch is not imported, so it is tried less and less often.
+static bool is_time_to_test(void) {
+    static THREAD_LOCAL uint64_t attempts;
+    attempts++;
+    return !(attempts & (attempts - 1));
 }
 
 struct python_position python_position(bool may_take_gil) {
     void *thread = state == UNUSABLE ? NULL : python.this_thread();
-    if (thread && state == UNTESTED && may_take_gil)
-        test_frames(thread);
+    if (thread && state == UNTESTED && may_take_gil && is_time_to_test())
+        with_gil(test_frames, thread);
     if (!thread || state != CONFIRMED)
         return (struct python_position){0};
     const void *top = FIELD(void *, thread, layout.top);
@@ -191,16 +181,21 @@ struct python_position python_position(bool may_take_gil) {
     return (struct python_position){top, top ? offset_in(top) : 0};
 }
 
-// Where `self` lies depends on the versions of both Python and PyTorch. `running` is the innermost call of a module.
-static void find_self(const frame *running) {
-    struct gil gil = take_gil();
-    object *public_frame = public.top_frame();
-    python.retain(public_frame);
+// A thread's innermost call of a module.
+struct module_call {
+    void *thread;
+    const frame *running;
+};
+
+// Where `self` lies depends on the versions of both Python and PyTorch.
+static void find_self(void *context) {
+    const struct module_call *call = context;
+    object *public_frame = public.top_frame(call->thread);
     while (public_frame && public_code_of(public_frame) != call_impl)
         public_frame = public_caller_of(public_frame);
     object *locals = attribute_of(public_frame, "f_locals"), *self = locals ? python.item(locals, "self") : NULL;
     uintptr_t word;
-    for (int at = WORD; self && !self_in_frame && at < LARGEST_FRAME && peek((uintptr_t)running + at, &word);
+    for (int at = WORD; self && !self_in_frame && at < LARGEST_FRAME && peek((uintptr_t)call->running + at, &word);
          at += WORD) {
         word &= ~(uintptr_t)TAG_BITS;
         self_is_in_cell =
@@ -212,14 +207,13 @@ static void find_self(const frame *running) {
         give_up_on_frames();
     python.release(self);
     python.release(locals);
-    release_gil(&gil);
 }
 
 object *module_called_in(const frame *running, bool may_take_gil) {
     if (untagged(running, layout.code) != (uintptr_t)call_impl)
         return NULL;
     if (!self_in_frame && may_take_gil && state == CONFIRMED)
-        find_self(running);
+        with_gil(find_self, &(struct module_call){python.this_thread(), running});
     const void *self = self_in_frame ? (const void *)untagged(running, self_in_frame) : NULL;
     // A frame that is only just starting has no cell yet.
     if (self && self_is_in_cell)

@@ -18,9 +18,6 @@ struct python_position {
 
 extern struct python {
     void *(*this_thread)(void);
-    int (*take_gil)(void);
-    void (*release_gil)(int);
-    void (*fetch_error)(object **, object **, object **), (*restore_error)(object *, object *, object *);
     void (*clear_error)(void), (*retain)(object *), (*release)(object *);
     object *(*attribute)(object *, const char *), *(*plain_attribute)(object *, object *);
     object *(*item)(object *, const char *), *(*type_of)(object *);
@@ -34,14 +31,6 @@ extern struct python {
 // Once, before the others.
 void find_python(void);
 void give_up_on_frames(void);
-
-// The GIL, with the thread's pending exception put aside.
-struct gil {
-    int state;
-    object *error[3];
-};
-struct gil take_gil(void);
-void release_gil(struct gil *gil);
 
 struct python_position python_position(bool may_take_gil);
 const frame *caller_of(const frame *frame);

@@ -1,5 +1,6 @@
 #include "pytorch/library.h"
 
+#include "base/signals.h"
 #include "loader/objects.h"
 #include "pytorch/blocks.h"
 #include "pytorch/operators.h"
@@ -8,7 +9,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
-#include <pthread.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -48,6 +48,20 @@ void lock(void) {
 
 void unlock(void) {
     pthread_mutex_unlock(&tables);
+}
+
+bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
+    sigset_t before = hold_all_signals();
+    bool has_started = pthread_create(thread, NULL, function, argument) == 0;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return has_started;
+}
+
+bool join_within(pthread_t thread, int seconds) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += seconds;
+    return pthread_timedjoin_np(thread, NULL, &deadline) == 0;
 }
 
 bool peek(uintptr_t address, uintptr_t *word) {
@@ -95,15 +109,12 @@ bool attach(void) {
         return is_found;
 
     pthread_t thread;
-    if (pthread_create(&thread, NULL, test_and_watch, function) != 0) {
+    if (!start_thread(&thread, test_and_watch, function)) {
         switch_off(OPERATORS, "no thread could be started for the self-test");
         return true;
     }
     // Inside a library's constructor, the thread waits for us. It then finishes later.
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += SECONDS_FOR_SELF_TEST;
-    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0)
+    if (!join_within(thread, SECONDS_FOR_SELF_TEST))
         pthread_detach(thread);
     return true;
 }

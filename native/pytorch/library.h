@@ -3,6 +3,7 @@
 
 #include "pytorch/interface.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stddef.h>
 
@@ -20,6 +21,10 @@ void switch_off(enum part part, const char *problem);
 // One lock for all tables. Never held across a call into PyTorch or Python.
 void lock(void);
 void unlock(void);
+
+// Such a thread gets no signals.
+bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument);
+bool join_within(pthread_t thread, int seconds);
 
 // For self-tests: a read through the kernel, which gives false where the application's own would crash.
 bool peek(uintptr_t address, uintptr_t *word);

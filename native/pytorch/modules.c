@@ -1,6 +1,7 @@
 #include "pytorch/modules.h"
 
 #include "base/map.h"
+#include "pytorch/gil.h"
 
 #include <limits.h>
 #include <search.h>
@@ -114,21 +115,25 @@ static const char *kept_attribute(object *owner, const char *name) {
     return text;
 }
 
-static struct note learn_module(object *module, object *parent, struct note of_parent) {
-    struct gil gil = take_gil();
-    struct note note = {.is_class = !parent};
-    if (parent) {
+struct module_question {
+    object *module, *parent;
+    struct note of_parent, answer;
+};
+
+static void learn_module(void *context) {
+    struct module_question *question = context;
+    struct note note = {.is_class = !question->parent};
+    if (question->parent) {
         // It keeps this name when it is called by itself, as a checkpoint does.
-        if ((note.text = path_below(parent, of_parent, module)))
-            remember(module, 0, note);
+        if ((note.text = path_below(question->parent, question->of_parent, question->module)))
+            remember(question->module, 0, note);
     } else {
-        object *class = python.type_of(module);
+        object *class = python.type_of(question->module);
         note.text = kept_attribute(class, "__name__");
         python.release(class);
     }
-    remember(module, (uintptr_t)of_parent.text, note);
-    release_gil(&gil);
-    return note;
+    remember(question->module, (uintptr_t)question->of_parent.text, note);
+    question->answer = note;
 }
 
 // A module that has no name in its caller, such as one made on the spot, counts as part of that caller.
@@ -137,13 +142,15 @@ const char *current_module(struct python_position position, bool may_take_gil) {
     int count = 0;
     for (const frame *running = position.frame; running && count < MOST_NESTED_MODULES; running = caller_of(running))
         count += (modules[count] = module_called_in(running, may_take_gil)) != NULL;
-    struct note of_parent = {0}, note;
+    struct note of_parent = {0};
     while (count--) {
-        if (!recall(modules[count], (uintptr_t)of_parent.text, &note))
-            note = may_take_gil ? learn_module(modules[count], parent, of_parent) : (struct note){0};
-        if (note.text) {
-            parent = modules[count];
-            of_parent = note;
+        struct module_question question = {.module = modules[count], .parent = parent, .of_parent = of_parent};
+        bool is_known = recall(question.module, (uintptr_t)of_parent.text, &question.answer);
+        if (!is_known && may_take_gil && !with_gil(learn_module, &question))
+            return NULL;
+        if (question.answer.text) {
+            parent = question.module;
+            of_parent = question.answer;
         }
     }
     return of_parent.text;
@@ -155,26 +162,33 @@ static bool is_users_file(const char *file) {
            strcmp(file, "<shim>") && strcmp(file, "__init__");
 }
 
-static struct note learn_line(object *code, int offset) {
-    struct gil gil = take_gil();
-    struct note note = {0};
-    const char *file = kept_attribute(code, "co_filename");
+struct line_question {
+    object *code;
+    int offset;
+    struct note answer;
+};
+
+static void learn_line(void *context) {
+    struct line_question *question = context;
+    const char *file = kept_attribute(question->code, "co_filename");
     char text[PATH_MAX];
     if (file && is_users_file(file)) {
-        snprintf(text, sizeof text, "%s:%d", file, python.line_at(code, offset));
-        note.text = kept(text);
+        snprintf(text, sizeof text, "%s:%d", file, python.line_at(question->code, question->offset));
+        question->answer.text = kept(text);
     }
-    remember(code, (uint64_t)offset, note);
-    release_gil(&gil);
-    return note;
+    remember(question->code, (uint64_t)question->offset, question->answer);
 }
 
 const char *current_line(struct python_position position) {
-    struct note note = {0};
-    for (const frame *running = position.frame; running && !note.text; running = caller_of(running)) {
+    for (const frame *running = position.frame; running; running = caller_of(running)) {
         object *code = code_of(running);
-        if (code && !recall(code, (uint64_t)offset_in(running), &note))
-            note = learn_line(code, offset_in(running));
+        if (!code)
+            continue;
+        struct line_question question = {.code = code, .offset = offset_in(running)};
+        if (!recall(code, (uint64_t)question.offset, &question.answer) && !with_gil(learn_line, &question))
+            return NULL;
+        if (question.answer.text)
+            return question.answer.text;
     }
-    return note.text;
+    return NULL;
 }

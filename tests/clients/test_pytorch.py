@@ -8,6 +8,7 @@ import pytest
 
 import interpose
 from tests.bed import hip, hip_clients, product, pythons
+from tests.bed.cache import check, tool
 from tests.bed.hip_clients import PROGRAMS
 
 CHECKS = ("--check", "races,nan,bounds,pointers")
@@ -110,6 +111,12 @@ def test_correct_programs_are_undisturbed_and_get_no_finding(tmp_path):
     result = run(tmp_path, tmp_path / "all.py", *CHECKS, "--poison")
     assert "fallback\n1 [[[40], [8, 24], [24, 40]]]\nsoftmax" in result.stdout
     assert (result.events("finding"), warnings(result)) == ([], [])
+
+
+def test_an_operator_does_not_wait_for_a_gil_whose_holder_waits_for_it(tmp_path):
+    check(tool("gcc"), "-shared", "-fPIC", PROGRAMS / "locking.c", "-o", tmp_path / "locking.so")
+    result = run(tmp_path, "torch_locking.py", arguments=[tmp_path / "locking.so"], hook=NOTE)
+    assert (result.stdout, result.notes["launch"][-1]["module"]) == ("0\n", "Later")
 
 
 def test_the_pool_behaves_as_pytorchs_own_and_no_frameworks_asks_nothing(tmp_path):
