@@ -2,7 +2,9 @@
 #pragma once
 
 #include <errno.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <time.h>
 
 // For starting a thread, which inherits the mask. Returns the earlier one.
@@ -11,6 +13,14 @@ static inline sigset_t hold_all_signals(void) {
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     return before;
+}
+
+// The thread gets no signals.
+static inline bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
+    sigset_t before = hold_all_signals();
+    bool has_started = pthread_create(thread, NULL, function, argument) == 0;
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    return has_started;
 }
 
 // A write to a closed pipe or past the file-size limit raises a signal that would end the application. Between this

@@ -73,12 +73,10 @@ static struct worker *start_worker(const struct thread *thread) {
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&worker->answered, &monotonic);
-    sigset_t before = hold_all_signals();
-    int error = pthread_create(&worker->thread, NULL, work, worker);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        free(worker);
-    return error ? NULL : worker;
+    if (start_thread(&worker->thread, work, worker))
+        return worker;
+    free(worker);
+    return NULL;
 }
 
 static void stop_worker(struct worker *worker) {

@@ -39,8 +39,6 @@ static object *call_impl; // the code of Module._call_impl
 static _Atomic int self_in_frame;
 static bool self_is_in_cell;
 
-#define FIND(function, name) (function = dlsym(RTLD_DEFAULT, name))
-
 static bool find_functions(void) {
     return find_gil_functions() && FIND(python.clear_error, "PyErr_Clear") && FIND(python.retain, "Py_IncRef") &&
            FIND(python.release, "Py_DecRef") && FIND(python.attribute, "PyObject_GetAttrString") &&

@@ -1,8 +1,8 @@
 #include "pytorch/gil.h"
 
+#include "base/signals.h"
 #include "pytorch/library.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 enum { SECONDS_FOR_GIL = 1 };
@@ -20,8 +20,6 @@ struct request {
 };
 
 static atomic_int threads_left_behind;
-
-#define FIND(function, name) (function = dlsym(RTLD_DEFAULT, name))
 
 bool find_gil_functions(void) {
     FIND(api.disable_collector, "PyGC_Disable");

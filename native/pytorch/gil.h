@@ -4,7 +4,11 @@
 // wait for the GIL that can be given up. So another thread waits for it and does the work, and can be left behind.
 #pragma once
 
+#include <dlfcn.h>
 #include <stdbool.h>
+
+// Looks up a symbol of the application's Python.
+#define FIND(function, name) (function = dlsym(RTLD_DEFAULT, name))
 
 // Once, before `with_gil`. False if Python lacks one of them.
 bool find_gil_functions(void);

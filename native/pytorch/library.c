@@ -50,13 +50,6 @@ void unlock(void) {
     pthread_mutex_unlock(&tables);
 }
 
-bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument) {
-    sigset_t before = hold_all_signals();
-    bool has_started = pthread_create(thread, NULL, function, argument) == 0;
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    return has_started;
-}
-
 bool join_within(pthread_t thread, int seconds) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);

@@ -22,8 +22,6 @@ void switch_off(enum part part, const char *problem);
 void lock(void);
 void unlock(void);
 
-// Such a thread gets no signals.
-bool start_thread(pthread_t *thread, void *(*function)(void *), void *argument);
 bool join_within(pthread_t thread, int seconds);
 
 // For self-tests: a read through the kernel, which gives false where the application's own would crash.
