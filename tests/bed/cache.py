@@ -43,6 +43,8 @@ def cached(name, inputs, make):
     digest = hashlib.sha256()
     for item in inputs:
         digest.update(item.read_bytes() if isinstance(item, Path) else repr(item).encode())
+        if isinstance(item, Path) and item.is_relative_to(REPOSITORY):
+            digest.update(bytes(item))  # checkouts share the cache, and a build's debug information names its source
     folder = CACHE / f"{name}-{digest.hexdigest()[:12]}"
     done = folder / ".done"
     CACHE.mkdir(parents=True, exist_ok=True)
